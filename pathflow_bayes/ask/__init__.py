@@ -1,0 +1,1 @@
+"""Questions put to a fit: summaries, checks, comparisons, predictions and structure."""

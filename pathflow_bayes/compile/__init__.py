@@ -1,0 +1,1 @@
+"""A mechanism becomes a PyMC submodel, and submodels become the joint model."""

@@ -1,0 +1,1 @@
+"""Immutable, printable descriptions of what is known. Nothing here imports PyMC."""

@@ -1,0 +1,1 @@
+"""Samplers for the blocks of a compiled model."""

@@ -1,0 +1,1 @@
+"""Files in, descriptions and DataFrames out, and back again."""
