@@ -1,6 +1,5 @@
 """AnnData objects and h5ad files as plain tables."""
 
-from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,8 +8,7 @@ import pandas as pd
 
 from pathflow_bayes.errors import unknown
 from pathflow_bayes.io import files
-
-MAX_VALUES = 2**31
+from pathflow_bayes.io.tables import Chooser
 
 
 def is_anndata(value: object) -> bool:
@@ -18,9 +16,7 @@ def is_anndata(value: object) -> bool:
     return any(kind.__name__ == "AnnData" for kind in type(value).__mro__)
 
 
-def to_frame(
-    data: Any, layer: str | None = None, choose: Callable[[list[str]], Sequence[int]] | None = None
-) -> pd.DataFrame:
+def to_frame(data: Any, layer: str | None = None, choose: Chooser | None = None) -> pd.DataFrame:
     """The values of `X` or of a layer, then the `obs` columns; `choose` picks among all those."""
     layers = [name for name in data.layers if name is not None]
     if layer is not None and layer not in layers:
@@ -31,11 +27,7 @@ def to_frame(
     names = [*map(str, data.var_names), *map(str, data.obs.columns)]
     wanted = sorted(choose(names)) if choose else list(range(len(names)))
     variables = [position for position in wanted if position < data.n_vars]
-    if data.n_obs * len(variables) > MAX_VALUES:
-        raise ValueError(
-            f"{data.n_obs:,} cells by {len(variables):,} variables is over the limit of "
-            f"{MAX_VALUES:,} values. Choose the variables that are needed."
-        )
+    files.check_values(data.n_obs, len(variables), "AnnData")
     values = matrix[:, variables] if variables else np.empty((data.n_obs, 0))
     values = values.toarray() if hasattr(values, "toarray") else np.asarray(values)
     frame = pd.DataFrame(values, index=data.obs_names, columns=[names[i] for i in variables])
@@ -43,10 +35,14 @@ def to_frame(
     return pd.concat([frame, notes], axis=1)
 
 
-def open_h5ad(path: Path) -> Any:
-    """Open an h5ad file, leaving `X` on disk. The caller closes `.file`."""
+def read_h5ad(path: Path, layer: str | None = None, choose: Chooser | None = None) -> pd.DataFrame:
+    """An h5ad file as `to_frame` gives it. What is not chosen of `X` stays on disk."""
     anndata = files.optional("anndata", f"Reading {path.name}")
     try:
-        return anndata.read_h5ad(path, backed="r")
+        data = anndata.read_h5ad(path, backed="r")
     except (OSError, KeyError, TypeError) as error:
         raise ValueError(f"{path} is truncated, or is not an h5ad file: {error}") from None
+    try:
+        return to_frame(data, layer, choose)
+    finally:
+        data.file.close()

@@ -17,6 +17,7 @@ type PathLike = str | os.PathLike[str]
 MAX_TABLE_BYTES = 4 * 2**30
 MAX_NETWORK_BYTES = 2**30
 MAX_FILES = 20_000
+MAX_VALUES = 2**31
 
 
 def optional(module: str, purpose: str, package: str | None = None) -> ModuleType:
@@ -58,6 +59,15 @@ def existing(path: PathLike, limit: int | None = None) -> Path:
 def _check_size(path: Path, size: int, limit: int | None) -> None:
     if limit is not None and size > limit:
         raise ValueError(f"{path} is over the limit of {limit // 2**20:,} MiB for such a file.")
+
+
+def check_values(rows: int, columns: int, where: object) -> None:
+    """Refuse a table too large to hold, before it is read."""
+    if rows * columns > MAX_VALUES:
+        raise ValueError(
+            f"{where}: {rows:,} cells by {columns:,} channels is over the limit of "
+            f"{MAX_VALUES:,} values. Read fewer channels or cells."
+        )
 
 
 def gather(paths: PathLike | Iterable[PathLike], suffixes: Collection[str]) -> list[Path]:

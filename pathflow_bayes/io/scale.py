@@ -35,7 +35,8 @@ def record_linear(frame: pd.DataFrame, columns: Iterable[str]) -> None:
     `attrs` outlive a transform that the user applies later, so each column's peak is kept with
     the record, which holds only while the peak is unchanged.
     """
-    peaks = {name: float(frame[name].to_numpy().max(initial=0)) for name in columns}
+    dim = [name for name in columns if not frame[name].to_numpy()[:1000].max() > CEILING]
+    peaks = {name: float(frame[name].max()) for name in dim}
     frame.attrs[_PEAKS] = {name: peak for name, peak in peaks.items() if peak <= CEILING}
 
 
@@ -46,8 +47,11 @@ def _sample(column: pd.Series) -> np.ndarray:
 
 def _is_continuous(values: np.ndarray) -> bool:
     """Whether values are measurements, rather than doses, counts or labels."""
-    lit = values[values != 0]
-    return len(np.unique(lit)) > min(_FEWEST_LEVELS, len(lit) / 2) and bool((lit % 1).any())
+    lit = np.abs(values[values != 0])
+    levels = np.unique(lit)
+    if not (levels % 1).any():
+        return False
+    return len(levels) > min(_FEWEST_LEVELS, len(lit) / 2) or _share_round(levels) < 0.2
 
 
 def marker_columns(frame: pd.DataFrame) -> list[str]:
