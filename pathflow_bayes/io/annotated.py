@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pathflow_bayes.errors import unknown
+from pathflow_bayes.errors import listing, unknown
 from pathflow_bayes.io import files
 from pathflow_bayes.io.tables import Chooser
 
@@ -16,14 +16,20 @@ def is_anndata(value: object) -> bool:
     return any(kind.__name__ == "AnnData" for kind in type(value).__mro__)
 
 
-def to_frame(data: Any, layer: str | None = None, choose: Chooser | None = None) -> pd.DataFrame:
-    """The values of `X` or of a layer, then the `obs` columns; `choose` picks among all those."""
+def matrix_of(data: Any, layer: str | None) -> Any:
+    """`X`, or a layer."""
     layers = [name for name in data.layers if name is not None]
     if layer is not None and layer not in layers:
         raise unknown("layer", layer, layers)
     matrix = data.X if layer is None else data.layers[layer]
     if matrix is None:
-        raise unknown("layer", "X", layers, "This AnnData has no X, so give layer=")
+        raise ValueError(f"This AnnData has no X. Choose one of {listing(layers)} with layer=.")
+    return matrix
+
+
+def to_frame(data: Any, layer: str | None = None, choose: Chooser | None = None) -> pd.DataFrame:
+    """The values of `X` or of a layer, then the `obs` columns; `choose` picks among all those."""
+    matrix = matrix_of(data, layer)
     names = [*map(str, data.var_names), *map(str, data.obs.columns)]
     wanted = sorted(choose(names)) if choose else list(range(len(names)))
     variables = [position for position in wanted if position < data.n_vars]
@@ -35,13 +41,18 @@ def to_frame(data: Any, layer: str | None = None, choose: Chooser | None = None)
     return pd.concat([frame, notes], axis=1)
 
 
-def read_h5ad(path: Path, layer: str | None = None, choose: Chooser | None = None) -> pd.DataFrame:
-    """An h5ad file as `to_frame` gives it. What is not chosen of `X` stays on disk."""
+def load(path: Path, backed: str | None = None) -> Any:
+    """The AnnData in an h5ad file."""
     anndata = files.optional("anndata", f"Reading {path.name}")
     try:
-        data = anndata.read_h5ad(path, backed="r")
+        return anndata.read_h5ad(path, backed=backed)
     except (OSError, KeyError, TypeError) as error:
         raise ValueError(f"{path} is truncated, or is not an h5ad file: {error}") from None
+
+
+def read_h5ad(path: Path, layer: str | None = None, choose: Chooser | None = None) -> pd.DataFrame:
+    """An h5ad file as `to_frame` gives it. What is not chosen of `X` stays on disk."""
+    data = load(path, backed="r")
     try:
         return to_frame(data, layer, choose)
     finally:

@@ -127,6 +127,21 @@ def read_cells(
     return frame
 
 
+def column_names(
+    paths: PathLike | Iterable[PathLike],
+    *,
+    samples: Table | None = None,
+    panel: Table | Mapping[str, str] | None = None,
+    sheet: str | None = None,
+) -> pd.Index:
+    """The columns that `read_cells` would give, from the first file's labels alone."""
+    table = None if samples is None else sheets.read_sheet(samples)
+    first = folders.cell_files(paths, table, (samples, panel))[0]
+    chooser = Channels({} if panel is None else sheets.read_panel(panel), [], [], ())
+    next(_read(first, "", 0, chooser, False, None, sheet))
+    return pd.Index([*chooser.available, *(() if table is None else table.columns)])
+
+
 def _sources(
     paths: Any, table: pd.DataFrame | None, others: Iterable[object]
 ) -> tuple[Sequence[Any], list[str], list[int]]:

@@ -30,6 +30,7 @@ class Channels:
         self._first: str | None = None
         self._spelling: dict[str, str] = {}
         self.columns: dict[str, str] = {}
+        self.available: list[str] = []
 
     def _names(self, labels: Sequence[Label], where: str) -> list[str]:
         markers = [marker or detector for detector, marker in labels]
@@ -70,7 +71,7 @@ class Channels:
 
     def choose(self, labels: Sequence[Label], where: str) -> dict[int, str]:
         """The positions to read from one file, in the file's order, each with its column's name."""
-        names = self._names(labels, where)
+        names = self.available = self._names(labels, where)
         chosen = {} if self._wanted is not None else self._align(names, where)
         for name in [*(self._wanted or ()), *self._needed]:
             if (position := self._find(name, names, labels, where)) is not None:

@@ -46,7 +46,8 @@ def _sif_fields(line: str, tabbed: bool) -> list[str]:
 def parse_sif(text: str, where: str, unsigned: str | None) -> Pathway:
     """Read lines of `source sign target ...`, or of one node's name."""
     links.check_count(text.count("\n"), where)
-    found, alone = [], []
+    found: list[Link] = []
+    alone: list[Node] = []
     tabbed = "\t" in text
     for number, line in enumerate(text.splitlines(), start=1):
         fields = _sif_fields(line, tabbed)

@@ -26,27 +26,23 @@ def _describes_others(path: Path, paths: Sequence[Path]) -> bool:
     words = table.select_dtypes(exclude="number")
     if table.empty or words.columns.empty or words.columns.has_duplicates:
         return False
-    if not words.map(lambda value: tables.is_number(str(value))).any(axis=None):
-        if words.shape == table.shape or sheets.is_panel(table):
-            return True
+    only_words = not words.map(lambda value: tables.is_number(str(value))).any(axis=None)
+    if sheets.is_panel(table) or (only_words and words.shape == table.shape):
+        return True
     _, named = sheets.named_files(words.head(len(paths)), paths)
     return len({other for found in named for other in found} - {path}) > min(1, len(paths) - 2)
 
 
 def _in_folder(folder: Path, sheet: pd.DataFrame | None, skip: set[Path]) -> list[Path]:
     found = [p for p in files.gather(folder, sheets.CELL_SUFFIXES) if p.resolve() not in skip]
-    if sheet is not None and any(named := sheets.named_files(sheet, found)[1]):
-        formats = {files.suffix(path) for paths in named for path in paths}
-        found = [path for path in found if files.suffix(path) in formats]
+    named = [] if sheet is None else sheets.named_files(sheet, found)[1]
+    if listed := {files.suffix(path) for paths in named for path in paths}:
+        found = [path for path in found if files.suffix(path) in listed]
     found = [path for path in found if files.suffix(path) in fcs.SUFFIXES] or [
         path for path in found if not _describes_others(path, found)
     ]
     formats = {files.suffix(path) for path in found}
-    if (
-        len(formats) > 1
-        and not formats <= set(fcs.SUFFIXES)
-        and not (sheet is not None and any(named))
-    ):
+    if len(formats - {".lmd"}) > 1 and not listed:
         raise ValueError(
             f"{folder} holds cells in several formats ({listing(sorted(formats))}), which may be "
             f"copies. Choose one, as in {str(folder / ('*' + min(formats)))!r}, or give samples=."

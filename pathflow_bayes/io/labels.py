@@ -4,7 +4,7 @@ import re
 import unicodedata
 from functools import lru_cache
 
-_GREEK = str.maketrans("αβγδεζθκλμ", "abgdezqklu")
+GREEK = str.maketrans("αβγδεζθκλμ", "abgdezqklu")
 
 # Cadmium keeps its letter case, or CD114 would be a metal.
 _ELEMENT = (
@@ -32,7 +32,7 @@ _TECHNICAL = re.compile(
 
 def fold(name: object) -> str:
     """A name without its letter case and punctuation: `NF-κB` and `nfkb` fold alike."""
-    text = unicodedata.normalize("NFKC", str(name)).casefold().translate(_GREEK)
+    text = unicodedata.normalize("NFKC", str(name)).casefold().translate(GREEK)
     return re.sub(r"[^\w+]|_", "", text) or text
 
 

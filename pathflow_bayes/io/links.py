@@ -79,7 +79,8 @@ def _with_signs(links: Sequence[Link], unsigned: str | None, where: str) -> list
         assumed = UNSIGNED_CHOICES[unsigned]
     else:
         raise unknown("value", unsigned, UNSIGNED_CHOICES, "unsigned")
-    kept, skipped = [], []
+    kept: list[Link] = []
+    skipped: list[Link] = []
     for link in links:
         if link.sign == UNSIGNED and assumed:
             link.sign = assumed

@@ -3,8 +3,9 @@
 import math
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import networkx as nx
 
@@ -18,6 +19,7 @@ MAX_POOLS = 5_000
 
 # These take part in every phosphorylation, and would join all proteins into one pool.
 _CURRENCY = {"atp", "adp", "amp", "gtp", "gdp", "pi", "ppi", "phosphate", "h2o", "water"}
+_INACTIVE = re.compile(r"[-_ ]*\(?inactive\)?[-_ ]*", re.IGNORECASE)
 _ARROW = re.compile(r"(<[-=]+>|[-=]+>|[→⇌↔])")
 
 
@@ -144,7 +146,8 @@ class _Network:
         for index, pool in enumerate(self.pools):
             for key in pool:
                 self.homes[key].append(index)
-        self.steps = defaultdict(list)
+        # By the species used up: what is made, the partners, the modifiers, and whether as written.
+        self.steps: dict[str | None, list[Any]] = defaultdict(list)
         for reaction, change in zip(reactions, changes, strict=True):
             self._add_steps(reaction, change)
 
@@ -158,7 +161,8 @@ class _Network:
     def _add_steps(self, reaction: Reaction, change: Mapping[str, int]) -> None:
         used = [key for key, n in change.items() if n < 0]
         made = [key for key, n in change.items() if n > 0]
-        for before in used or [None]:
+        consumed: list[str | None] = [*used] or [None]
+        for before in consumed:
             partners = (*(k for k in reaction.reactants if k != before), *reaction.catalysts)
             self.steps[before].append((made, partners, reaction.modifiers, True))
         for before in made if reaction.reversible and used else ():
@@ -173,7 +177,7 @@ class _Network:
         """Follow each free form through the complexes that it enters, until it is free again."""
         pool, free = self.pools[index], self.free_forms(index)
         for start in [*free, None] if len(free) == 1 else free:
-            stack = [(start, (), {}, False)]
+            stack: list[Any] = [(start, (), {}, False)]
             seen = set()
             while stack:
                 here, needs, modifiers, forward = stack.pop()
@@ -193,8 +197,8 @@ class _Network:
     def ranks(self, index: int, steps: Sequence[_Conversion], acting: set[str]) -> dict[str, int]:
         """How many conversions each free form is from the inactive one, which comes first.
 
-        The inactive form is the farthest from those that act on other pools. Failing that, it
-        is the one whose name the others extend, and then the most plentiful.
+        The inactive form is the one so named, or the farthest from those that act on other pools.
+        Failing that, it is the one whose name the others extend, and then the most plentiful.
         """
         forms = self.free_forms(index) or [next(iter(self.pools[index]))]
         graph = nx.Graph((step.before, step.after) for step in steps if step.before and step.after)
@@ -202,12 +206,19 @@ class _Network:
         active = [key for key in forms if key in acting]
         away = nx.multi_source_dijkstra_path_length(graph, active) if active else {}
 
-        def idleness(key: str) -> tuple[float, int, float]:
-            name = self.species[key].name
-            extended = sum(name in self.species[other].name for other in forms)
-            return away.get(key, 0), extended, self.species[key].amount or 0
+        def idleness(key: str) -> tuple[bool, float, int, float]:
+            said = _INACTIVE.search(self.species[key].name) is not None
+            return said, away.get(key, 0), self._extended(key, forms), self.species[key].amount or 0
 
         return dict(nx.single_source_shortest_path_length(graph, max(forms, key=idleness)))
+
+    def _extended(self, key: str, forms: Iterable[str]) -> int:
+        return sum(self.species[key].name in self.species[other].name for other in forms)
+
+    def name(self, forms: Collection[str]) -> str:
+        """The name that a pool's other forms extend, as pMek does Mek, or else the first."""
+        plainest = max(forms, key=lambda key: self._extended(key, forms))
+        return _INACTIVE.sub("", self.species[plainest].name) or plainest
 
     def total(self, index: int, base: str) -> float | None:
         """The pool's conserved sum, as a concentration where its inactive form is."""
@@ -237,9 +248,10 @@ def to_pathway(
     }
     ranks = [network.ranks(index, steps, acting) for index, steps in enumerate(conversions)]
     bases = [next(iter(rank)) for rank in ranks]
-    counts = Counter(species[base].name for base in bases)
-    names = [species[b].name if counts[species[b].name] == 1 else b for b in bases]
-    names = [n if names.count(n) == 1 else f"{n} ({i + 1})" for i, n in enumerate(names)]
+    names = [network.name(forms) for forms in ranks]
+    for spare in (bases, range(1, len(bases) + 1)):
+        counts = Counter(names)
+        names = [n if counts[n] == 1 else f"{n} ({s})" for n, s in zip(names, spare, strict=True)]
 
     def signals(key: str, target: int) -> list[tuple[str, int]]:
         # More of an inactive form means less of its pool's signal.
@@ -252,7 +264,7 @@ def to_pathway(
     edges: dict[tuple[frozenset[str], str, int], Edge] = {}
     for index, steps in enumerate(conversions):
         for step in steps:
-            rank: dict[str | None, int] = {None: -1, **ranks[index]}  # type: ignore[dict-item]
+            rank = {None: -1} | ranks[index]
             rise = rank.get(step.after, 0) - rank.get(step.before, 0)
             needed = [signal for key in step.needs for signal in signals(key, index)]
             terms = [(tuple(dict.fromkeys(name for name, sign in needed if sign > 0)), 1)]

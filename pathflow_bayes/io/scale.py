@@ -146,7 +146,7 @@ def _round_when_inverted(used: Mapping[str, np.ndarray]) -> str | None:
 
 
 def _reaches_zero(values: np.ndarray) -> bool:
-    return np.count_nonzero(values <= 0) > max(1, len(values) / 2000)
+    return int(np.sum(values <= 0)) > max(1, len(values) / 2000)
 
 
 def _shaped_like_arcsinh(frame: pd.DataFrame, used: Mapping[str, np.ndarray]) -> str | None:

@@ -16,8 +16,20 @@ from pathflow_bayes.io.labels import fold
 
 CELL_SUFFIXES = (*fcs.SUFFIXES, ".h5ad", *tables.SUFFIXES)
 
-_CHANNEL_HEADERS = ("fcscolname", "channel", "channelname", "pnn", "detector", "parameter")
-_CHANNEL_HEADERS += ("metaltag", "metal", "isotope", "fluorochrome", "fluorophore", "column")
+_CHANNEL_HEADERS = (
+    "fcscolname",
+    "channel",
+    "channelname",
+    "pnn",
+    "detector",
+    "parameter",
+    "metaltag",
+    "metal",
+    "isotope",
+    "fluorochrome",
+    "fluorophore",
+    "column",
+)
 _MARKER_HEADERS = ("antigen", "marker", "markername", "target", "pns", "protein", "antibody")
 
 
