@@ -34,7 +34,8 @@ def to_frame(data: Any, layer: str | None = None, choose: Chooser | None = None)
     wanted = sorted(choose(names)) if choose else list(range(len(names)))
     variables = [position for position in wanted if position < data.n_vars]
     files.check_values(data.n_obs, len(variables), "AnnData")
-    values = matrix[:, variables] if variables else np.empty((data.n_obs, 0))
+    picked = slice(None) if len(variables) == data.n_vars else variables
+    values = matrix[:, picked] if variables else np.empty((data.n_obs, 0))
     values = values.toarray() if hasattr(values, "toarray") else np.asarray(values)
     frame = pd.DataFrame(values, index=data.obs_names, columns=[names[i] for i in variables])
     notes = data.obs.iloc[:, [position - data.n_vars for position in wanted[len(variables) :]]]

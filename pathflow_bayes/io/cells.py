@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from numbers import Integral
 from pathlib import Path
 from typing import Any, Literal
@@ -11,25 +10,15 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import is_float_dtype, is_numeric_dtype
 
-from pathflow_bayes.errors import listing
+from pathflow_bayes.errors import listing, unknown
 from pathflow_bayes.io import annotated, fcs, files, folders, scale, sheets, spillover, tables
 from pathflow_bayes.io import gates as gating
 from pathflow_bayes.io.channels import Channels
 from pathflow_bayes.io.columns import as_frame, find_column
 from pathflow_bayes.io.files import PathLike
+from pathflow_bayes.io.joining import Part, Room, join
 
 type Table = PathLike | pd.DataFrame
-
-
-@dataclass
-class _Part:
-    """The cells of one acquisition. `row` is its row in the sheet; `raw` that it is linear."""
-
-    name: str
-    where: str
-    cells: pd.DataFrame
-    row: int
-    raw: bool = False
 
 
 def read_cells(
@@ -97,28 +86,36 @@ def read_cells(
     elif arcsinh is not None and arcsinh is not False:
         compensate = False  # Compensation comes before any transform, so it has been done.
 
+    # Every header is read first, so that a damaged file is found before any time is spent.
+    sources = [fcs.data_sets(s) if isinstance(s, Path) and fcs.is_fcs(s) else s for s in sources]
+    room = None
+    if not (gates or subsample or arcsinh) and all(isinstance(s, list) for s in sources):
+        room = Room(sum(data.events for source in sources for data in source))
     parts, held = [], 0
     for source, name, row in zip(sources, names, rows, strict=True):
-        for part in _read(source, name, row, chooser, compensate, layer, sheet):
-            if isinstance(arcsinh, Mapping):
-                by_column = {chooser.columns[marker]: arcsinh[marker] for marker in arcsinh}
-                part.cells = scale.invert_arcsinh(part.cells, by_column)
-            elif arcsinh is not None and arcsinh is not False:
-                part.cells = scale.invert_arcsinh(part.cells, arcsinh)
+        if isinstance(source, list):
+            found = _read_fcs(source, name, row, chooser, compensate, room)
+        elif isinstance(compensate, bool):
+            found = iter([_read_table(source, name, row, chooser, layer, sheet)])
+        else:
+            raise ValueError(f"compensate= applies a matrix to FCS files, and {name} is not one.")
+        for part in found:
+            if arcsinh is not None and arcsinh is not False:
+                _invert(part, arcsinh, chooser)
             _select(part, gates, chooser, table, subsample, seed)
-            held += len(part.cells)
-            files.check_values(held, part.cells.shape[1], "All the files together")
+            held += part.count
+            files.check_values(held, len(part.cells), "All the files together")
             parts.append(part)
     if not held:
         cause = f"passes the gates {dict(gates)}" if gates else "was found"
         raise ValueError(f"No cell {cause} in {listing(part.where for part in parts)}.")
 
-    columns = list(parts[0].cells.columns)
+    columns = list(parts[0].cells)
     if wanted is not None:
         asked = [chooser.columns[name] for name in wanted if name in chooser.columns]
         columns = list(dict.fromkeys(asked + [name for name in columns if name == "sample"]))
     known_linear = arcsinh is not None or all(part.raw for part in parts)
-    frame = _join(parts, columns, table)
+    frame = join(parts, columns, table)
     _check_members(frame, gates, chooser)
     if arcsinh is False:
         scale.declare_linear(frame)
@@ -138,7 +135,10 @@ def column_names(
     table = None if samples is None else sheets.read_sheet(samples)
     first = folders.cell_files(paths, table, (samples, panel))[0]
     chooser = Channels({} if panel is None else sheets.read_panel(panel), [], [], ())
-    next(_read(first, "", 0, chooser, False, None, sheet))
+    if fcs.is_fcs(first):
+        chooser.choose(fcs.data_sets(first)[0].labels, str(first))
+    else:
+        _read_table(first, "", 0, chooser, None, sheet)
     return pd.Index([*chooser.available, *(() if table is None else table.columns)])
 
 
@@ -159,28 +159,28 @@ def _sources(
     return found, folders.sample_names(found), sorted(rows)
 
 
-def _read(
-    source: Any,
+def _read_fcs(
+    acquisitions: list[fcs.DataSet],
     name: str,
     row: int,
     chooser: Channels,
     compensate: bool | pd.DataFrame,
-    layer: str | None,
-    sheet: str | None,
-) -> Iterator[_Part]:
+    room: Room | None,
+) -> Iterator[Part]:
+    for number, data in enumerate(acquisitions, start=1):
+        tag = f" #{number}" if len(acquisitions) > 1 else ""
+        where = f"{data.path}{tag}"
+        picked = chooser.choose(data.labels, where)
+        cells = (room or Room(data.events)).take(picked.values(), data.events, where)
+        data.read(dict(zip(picked, cells.values(), strict=True)), compensate)
+        yield Part(name + tag, where, cells, data.events, row, data.is_raw())
+
+
+def _read_table(
+    source: Any, name: str, row: int, chooser: Channels, layer: str | None, sheet: str | None
+) -> Part:
     is_file = isinstance(source, Path)
     where = str(source) if is_file else "the cells"
-    if is_file and fcs.is_fcs(source):
-        acquisitions = fcs.data_sets(source)
-        for number, data in enumerate(acquisitions, start=1):
-            tag = f" #{number}" if len(acquisitions) > 1 else ""
-            picked = chooser.choose([(c.name, c.marker) for c in data.channels], where + tag)
-            values = dict(zip(picked.values(), data.read(list(picked), compensate), strict=True))
-            cells = pd.DataFrame(values, index=pd.RangeIndex(data.events), copy=False)
-            yield _Part(name + tag, where + tag, cells, row, data.is_raw())
-        return
-    if compensate is not True and compensate is not False:
-        raise ValueError(f"compensate= applies a matrix to FCS files, and {where} is not one.")
     chosen: dict[int, str] = {}
 
     def choose(headers: list[str]) -> list[int]:
@@ -202,11 +202,24 @@ def _read(
             decimals = cells[column].head(100).astype(str).str.fullmatch(r"-?\d+[.,]\d+")
             if decimals.mean() > 0.5:
                 cells[column] = tables.to_numbers(cells[column], where)
-    yield _Part(name, where, cells, row)
+    return Part(name, where, _arrays(cells), len(cells), row)
+
+
+def _arrays(cells: pd.DataFrame) -> dict[str, Any]:
+    # A copy each, so that the columns can be let go one at a time.
+    return {str(name): column.values.copy() for name, column in cells.items()}
+
+
+def _invert(part: Part, arcsinh: float | Mapping[str, float], chooser: Channels) -> None:
+    if isinstance(arcsinh, Mapping):
+        for marker in arcsinh.keys() - chooser.columns.keys():
+            raise unknown("marker", marker, chooser.available, "arcsinh")
+        arcsinh = {chooser.columns[marker]: cofactor for marker, cofactor in arcsinh.items()}
+    part.cells = _arrays(scale.invert_arcsinh(pd.DataFrame(part.cells, copy=False), arcsinh))
 
 
 def _select(
-    part: _Part,
+    part: Part,
     gates: Mapping[str, Any],
     chooser: Channels,
     table: pd.DataFrame,
@@ -215,10 +228,10 @@ def _select(
 ) -> None:
     if not gates and subsample is None:
         return
-    passed = np.ones(len(part.cells), bool)
+    passed = np.ones(part.count, bool)
     for name, gate in gates.items():
         if name in chooser.columns:
-            column = part.cells[chooser.columns[name]]
+            column = pd.Series(part.cells[chooser.columns[name]], name=name, copy=False)
         else:
             notes = table.iloc[[part.row]]
             notes = notes if "sample" in notes else notes.assign(sample=part.name)
@@ -226,11 +239,12 @@ def _select(
         passed &= gating.inside(column, gate, part.where)
     rows = np.flatnonzero(passed)
     if subsample is not None and len(rows):
-        own = part.cells["sample"].iloc[rows] if "sample" in part.cells else np.zeros(len(rows))
+        own = part.cells["sample"][rows] if "sample" in part.cells else np.zeros(len(rows))
         groups = pd.Series(rows).groupby(np.asarray(own), dropna=False)
         drawn = [gating.draw(g.to_numpy(), subsample, seed, f"{part.name} {k}") for k, g in groups]
         rows = np.sort(np.concatenate(drawn))
-    part.cells = part.cells.iloc[rows]
+    part.cells = {name: values[rows] for name, values in part.cells.items()}
+    part.count = len(rows)
 
 
 def _check_members(frame: pd.DataFrame, gates: Mapping[str, Any], chooser: Channels) -> None:
@@ -242,46 +256,3 @@ def _check_members(frame: pd.DataFrame, gates: Mapping[str, Any], chooser: Chann
             for value in gating.members(gate):
                 if not gating.inside(present, [value], "gates").any():
                     raise ValueError(f"gates: no cell with {column} = {value!r} is left.")
-
-
-def _per_cell(values: Sequence[Any] | pd.Series, counts: Sequence[int]) -> Any:
-    """Repeat each file's value for its cells. Labels become categories, in the sheet's order."""
-    values = pd.Series(values)
-    if is_numeric_dtype(values):
-        return values.array.repeat(counts)
-    present = values[np.array(counts) > 0].dropna().unique()
-    categories = pd.Index(list(present))
-    codes = categories.get_indexer(values).astype(np.int16)
-    return pd.Categorical.from_codes(codes.repeat(counts), categories)
-
-
-def _join(parts: list[_Part], columns: list[str], table: pd.DataFrame) -> pd.DataFrame:
-    """One table of all parts. Each column is let go once copied, so memory never doubles."""
-    counts = [len(part.cells) for part in parts]
-    pieces = [{name: part.cells[name] for name in columns} for part in parts if len(part.cells)]
-    for part in parts:
-        part.cells = pd.DataFrame()
-    joined: dict[str, Any] = {}
-    own_samples = [set(piece.get("sample", ())) for piece in pieces]
-    for name in columns:
-        found = [piece.pop(name) for piece in pieces]
-        joined[name] = (pd.concat(found) if len(found) > 1 else found[0]).reset_index(drop=True)
-    if len(parts) == 1 and table.columns.empty:
-        return pd.DataFrame(joined, copy=False)
-
-    notes = table.iloc[[part.row for part in parts]]
-    added = {"sample": _per_cell([part.name for part in parts], counts)}
-    if "sample" in joined:
-        # The files name their own samples. Two files may each have a "1".
-        labels = joined.pop("sample").astype(str)
-        if sum(map(len, own_samples)) > labels.nunique():
-            labels = pd.Series(added["sample"]).astype(str) + ": " + labels
-        added["sample"] = pd.Categorical(labels)
-    elif "sample" in notes and notes["sample"].is_unique and notes["sample"].notna().all():
-        added["sample"] = _per_cell(notes["sample"].astype(str), counts)
-        notes = notes.drop(columns="sample")
-    for name, column in notes.items():
-        added["sample (sheet)" if name == "sample" else name] = _per_cell(column, counts)
-    # A sheet's `Time` is the time point; the instrument's is the moment of acquisition.
-    joined = {f"{name} (file)" if name in added else name: cells for name, cells in joined.items()}
-    return pd.DataFrame(joined | added, copy=False)

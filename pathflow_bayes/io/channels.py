@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 
 from pathflow_bayes.errors import listing
 from pathflow_bayes.io.columns import candidates, find_column
-from pathflow_bayes.io.labels import aliases, fold
+from pathflow_bayes.io.labels import aliases, fold, is_phospho
 
 type Label = tuple[str, str]
 
@@ -28,6 +28,7 @@ class Channels:
         self._elsewhere = elsewhere
         # The first file settles how each column is spelt, and which names are the files' own.
         self._first: str | None = None
+        self._own_samples = False
         self._spelling: dict[str, str] = {}
         self.columns: dict[str, str] = {}
         self.available: list[str] = []
@@ -59,7 +60,15 @@ class Channels:
 
     def _find(self, name: str, names: list[str], labels: Sequence[Label], where: str) -> int | None:
         if name in self._elsewhere:
-            return names.index(name) if name == "sample" and name in names else None
+            return (
+                names.index(name)
+                if name == "sample" and self._own_samples and name in names
+                else None
+            )
+        if (settled := self.columns.get(name)) is not None:
+            alike = [i for i, other in enumerate(names) if fold(other) == fold(settled)]
+            if len(alike) == 1:
+                return alike[0]
         if name not in names:
             detectors = [i for i, label in enumerate(labels) if fold(label[0]) == fold(name)]
             by_marker = candidates(names, name)
@@ -67,18 +76,26 @@ class Channels:
                 return detectors[0]
             if not by_marker and name not in self.columns and candidates(self._elsewhere, name):
                 return None
-        return names.index(find_column(names, name, where))
+        column = find_column(names, name, where)
+        if settled is not None and is_phospho(settled, name) != is_phospho(column, name):
+            raise ValueError(
+                f"{name!r} is {settled!r} in {self._first} but {column!r} in {where}. If they "
+                "are one marker, name them alike with panel=."
+            )
+        return names.index(column)
 
     def choose(self, labels: Sequence[Label], where: str) -> dict[int, str]:
         """The positions to read from one file, in the file's order, each with its column's name."""
         names = self.available = self._names(labels, where)
         chosen = {} if self._wanted is not None else self._align(names, where)
+        if self._first is None:
+            self._first, self._own_samples = where, "sample" in names
         for name in [*(self._wanted or ()), *self._needed]:
             if (position := self._find(name, names, labels, where)) is not None:
                 column = self.columns.setdefault(name, chosen.get(position, names[position]))
                 chosen.setdefault(position, column)
-        if "sample" in names:
-            chosen.setdefault(names.index("sample"), "sample")
+        if self._own_samples:
+            chosen.setdefault(names.index(find_column(names, "sample", where)), "sample")
         return dict(sorted(chosen.items()))
 
     def _align(self, names: list[str], where: str) -> dict[int, str]:
@@ -86,8 +103,8 @@ class Channels:
         keys = [fold(name) if counts[fold(name)] == 1 else name for name in names]
         here = dict(zip(keys, names, strict=True))
         if self._first is None:
-            self._first, self._spelling = where, here
-        sides = (self._spelling, self._first), (here, where)
+            self._spelling = here
+        sides = (self._spelling, self._first or where), (here, where)
         faults = [
             f"{lacking} lacks {listing(extra)}, which {having} has."
             for (held, having), (other, lacking) in (sides, sides[::-1])

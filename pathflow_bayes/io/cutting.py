@@ -1,7 +1,6 @@
 """Cutting a network down to the measured markers, keeping its paths and their signs."""
 
 import math
-import warnings
 from collections import Counter, deque
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -14,6 +13,7 @@ from pathflow_bayes.describe.elements import Edge, Node
 from pathflow_bayes.describe.pathway import Pathway
 from pathflow_bayes.errors import listing, unknown
 from pathflow_bayes.io.annotated import is_anndata
+from pathflow_bayes.io.files import warn
 from pathflow_bayes.io.labels import aliases, fold
 
 # An AND whose inputs have more combinations than this is kept as separate edges.
@@ -47,6 +47,7 @@ class _Cutter:
     pathway: Pathway
     kept: Collection[str]
     max_steps: float
+    has_gates: bool
 
     def upstream(self, start: _Path, gates: bool) -> Iterator[tuple[tuple[str, ...], _Path]]:
         """The kept nodes, or with `gates` the ANDs of them, that act on `start` through others.
@@ -57,7 +58,8 @@ class _Cutter:
         blocked = set(start.nodes())
         seen: set[tuple[str, int]] = set()
         queue = deque([start])
-        while queue:
+        undecided = 2 * sum(name not in blocked for name in self.kept)
+        while queue and (undecided or self.has_gates):
             path = queue.popleft()
             for edge in self.pathway.incoming(path.node) if path.steps < self.max_steps else ():
                 if gates and len(edge.sources) > 1 and (terms := self.gate(edge, path)) is not None:
@@ -71,6 +73,7 @@ class _Cutter:
                         continue
                     seen.add((source, sign))
                     if source in self.kept:
+                        undecided -= 1
                         yield (source,), path.extended(source, edge)
                     else:
                         queue.append(path.extended(source, edge))
@@ -106,7 +109,8 @@ def keep_only(pathway: Pathway, kept: Collection[str], max_steps: int | None = N
     """Replace each path through other nodes by one edge, with the product of the path's signs."""
     if len(kept) == len(pathway.nodes):
         return pathway
-    cutter = _Cutter(pathway, kept, math.inf if max_steps is None else max_steps)
+    has_gates = any(len(edge.sources) > 1 for edge in pathway.edges)
+    cutter = _Cutter(pathway, kept, math.inf if max_steps is None else max_steps, has_gates)
     edges = [e for e in pathway.edges if all(name in kept for name in (*e.sources, e.target))]
     nodes = [node for name, node in pathway.nodes.items() if name in kept]
     for node in nodes:
@@ -168,7 +172,7 @@ def cut_down(pathway: Pathway, measured: Any, max_steps: int | None = None) -> P
         spare = [name for name in names if not aliases(name) & known]
         # A table has columns that are no proteins; in a typed list, such a name may be a slip.
         if spare and len(kept) > 1 and not isinstance(measured, pd.DataFrame | pd.Index):
-            warnings.warn(f"measured: the network has no node for {listing(spare)}.", stacklevel=3)
+            warn(f"measured: the network has no node for {listing(spare)}.")
     hidden = {name for name, node in pathway.nodes.items() if node.hidden}
     result = keep_only(pathway, kept | hidden, max_steps)
     if not result.edges:

@@ -1,6 +1,6 @@
 """Networks with a line for each edge: SIF, OmniPath tables and plain edge tables."""
 
-import re
+import math
 from typing import Any
 
 import pandas as pd
@@ -81,9 +81,10 @@ def sif_text(pathway: Pathway) -> str:
 
 
 def _words(column: pd.Series) -> list[str]:
-    if is_numeric_dtype(column):
-        return ["" if pd.isna(value) else f"{value:.15g}" for value in column]
-    return ["" if pd.isna(value) else str(value).strip() for value in column]
+    codes, values = pd.factorize(column)
+    words = [f"{v:.15g}" if isinstance(v, float) else str(v).strip() for v in values.tolist()]
+    words.append("")
+    return [words[code] for code in codes.tolist()]
 
 
 def _holds_signs(column: pd.Series) -> bool:
@@ -162,12 +163,12 @@ def from_table(table: pd.DataFrame, where: str, unsigned: str | None) -> Pathway
         table, ends = _with_header(table, where), ["source", "target"]
     table = table.loc[:, ~table.columns.duplicated()].dropna(how="all")
     sources, targets = (_names(table, name, where) for name in ends)
-    beliefs = [None] * len(table)
+    beliefs = [math.nan] * len(table)
     if name := header_among(table, ["belief", "probability"]):
         beliefs = to_numbers(table[name], where).tolist()
         ends.append(name)
     found = [
-        Link(tuple(re.split(r"\s+&\s+", source)), target, sign, {} if pd.isna(p) else {"belief": p})
+        Link(tuple(source.split(" & ")), target, sign, {} if math.isnan(p) else {"belief": p})
         for source, target, signs, p in zip(
             sources, targets, _signs(table, ends, where), beliefs, strict=True
         )

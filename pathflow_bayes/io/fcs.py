@@ -6,7 +6,7 @@ offsets that instruments commonly get wrong.
 
 import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from io import BytesIO
@@ -19,7 +19,6 @@ from flowio import FlowData
 from flowio.exceptions import FlowIOException
 
 from pathflow_bayes.io import spillover
-from pathflow_bayes.io.files import check_values
 from pathflow_bayes.io.labels import is_technical
 from pathflow_bayes.io.scale import CEILING
 
@@ -227,6 +226,11 @@ class DataSet:
         stored = block[:, self._edges[index] : self._edges[index + 1]]
         return self.channels[index].decode(stored, self._order)
 
+    @property
+    def labels(self) -> list[tuple[str, str]]:
+        """Each channel's detector and marker."""
+        return [(channel.name, channel.marker) for channel in self.channels]
+
     def is_raw(self) -> bool:
         """Whether these are an instrument's values, rather than ones that a program transformed."""
         stained = [i for i, channel in enumerate(self.channels) if not is_technical(channel.name)]
@@ -235,18 +239,15 @@ class DataSet:
         _, block = next(self._blocks())
         return 3 * sum(self._decode(block, i).max() > CEILING for i in stained) >= len(stained)
 
-    def read(self, wanted: Sequence[int], compensate: bool | pd.DataFrame) -> list[np.ndarray]:
-        """The channels at the positions `wanted`, on the linear scale.
+    def read(self, columns: Mapping[int, np.ndarray], compensate: bool | pd.DataFrame) -> None:
+        """Fill an array for each wanted channel, by its position, with values on the linear scale.
 
         `compensate` is whether to apply the file's spillover, or a matrix to apply in its place.
         """
-        check_values(self.events, len(wanted), self.path)
-        labels = [(channel.name, channel.marker) for channel in self.channels]
-        mixed, unmixing = spillover.unmixing(compensate, self.keywords, labels, str(self.path))
-        unmixed = [index for index in mixed if index in wanted]
+        mixed, unmixing = spillover.unmixing(compensate, self.keywords, self.labels, str(self.path))
+        unmixed = [index for index in mixed if index in columns]
         weights = unmixing[:, [mixed.index(index) for index in unmixed]].T
-        plain = [index for index in wanted if index not in mixed]
-        columns = {index: np.empty(self.events) for index in wanted}
+        plain = [index for index in columns if index not in mixed]
         for first, block in self._blocks():
             rows = slice(first, first + len(block))
             for index in plain:
@@ -259,7 +260,6 @@ class DataSet:
                     columns[index][rows] = values
         for index in plain:
             self.channels[index].linearise(columns[index])
-        return [columns[index] for index in wanted]
 
 
 def is_fcs(path: Path) -> bool:

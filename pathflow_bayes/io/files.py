@@ -2,6 +2,8 @@
 
 import gzip
 import os
+import unicodedata
+import warnings
 import zlib
 from collections.abc import Collection, Iterable
 from importlib import import_module
@@ -27,6 +29,11 @@ def optional(module: str, purpose: str, package: str | None = None) -> ModuleTyp
     except ImportError as error:
         package = package or module
         raise ImportError(f"{purpose} needs {package}. Run: pip install {package}") from error
+
+
+def warn(message: str) -> None:
+    """Warn, pointing at the user's own call."""
+    warnings.warn(message, stacklevel=2, skip_file_prefixes=(str(Path(__file__).parents[1]),))
 
 
 def suffix(path: PathLike) -> str:
@@ -110,4 +117,4 @@ def read_bytes(path: PathLike, limit: int) -> bytes:
 def read_text(path: PathLike, limit: int) -> str:
     """A file's text, from the encodings that spreadsheets and R save on any system."""
     decoded = UnicodeDammit(read_bytes(path, limit), user_encodings=["utf-8", "windows-1252"])
-    return decoded.unicode_markup or ""
+    return unicodedata.normalize("NFC", decoded.unicode_markup or "")

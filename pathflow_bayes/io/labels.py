@@ -20,8 +20,8 @@ _DYE = (
 )
 _TAG = re.compile(rf"(?<![^\W_])(?:(?:FJ)?Comp[-.])?({_METAL}|{_DYE})(?![^\W_])", re.IGNORECASE)
 _BRACKETS = re.compile(r"[(\[<]([^()\[\]<>]*)[)\]>](?:D[id]\b)?")
-# A capital P is part of a name, as in PTEN; so is the first letter of pip3.
-_PHOSPHO = re.compile(r"(?i:phospho)[-_. ]?|p(?!ip\d)[-_. ]?|P[-_. ]")
+# The first letter of PIP3 is no prefix, and IP3 is another molecule.
+_PHOSPHO = re.compile(r"(?:phospho|p(?!ip\d))[-_. ]?", re.IGNORECASE)
 _SITES = re.compile(r"(?:p?(?:[sty]|ser|thr|tyr)\d{2,4})+$")
 _TECHNICAL = re.compile(
     r"(?:[FS]SC?|time|hdr|width|center|offset|residual|(?:event|cell)[_ ]?(?:length|num\w*|id)"
@@ -42,7 +42,12 @@ def aliases(label: str) -> frozenset[str]:
     found = {fold(label)}
     # R puts an X before a name that starts with a digit.
     for part in re.split(r"::|;", re.sub(r"^X(?=\d{2,3}[A-Z])", "", label)):
-        found.update(fold(tag) for tag in _TAG.findall(part))
+        for tag in _TAG.findall(part):
+            found.add(fold(tag))
+            if re.fullmatch(_METAL, tag, re.IGNORECASE):
+                element, mass = (re.findall(kind, fold(tag))[0] for kind in ("[a-z]+", r"\d+"))
+                element = re.sub("(?<=.)d[id]$", "", element)
+                found.update([element + mass, mass + element])
         untagged = _TAG.sub(" ", _BRACKETS.sub(" ", part)).strip(" _-./")
         for marker in filter(None, {untagged, _BRACKETS.sub(" ", part).strip()}):
             found.add(fold(marker))
@@ -51,6 +56,11 @@ def aliases(label: str) -> frozenset[str]:
                 for name in {protein, _SITES.sub("", protein) or protein}:
                     found.update([f"p{name}"] if name.isdigit() else [name, f"p{name}"])
     return frozenset(found)
+
+
+def is_phospho(label: str, protein: str) -> bool:
+    """Whether a label that answers to `protein` measures its phosphorylated form."""
+    return f"p{fold(protein)}" in aliases(label)
 
 
 def has_tag(label: str) -> bool:

@@ -20,6 +20,7 @@ _NO_NUMBER |= {"#value!", "#num!", *(word.lower() for word in MISSING)}
 
 _SAMPLED_ROWS = 300
 _NUMBER = re.compile(r"[-+−]?(\d[\d.,'’\u00a0\u202f ]*|[.,]\d+)([eE][-+−]?\d+)?|[-+]?[Ii]nf")
+_UNIT = re.compile(r"[-–—]*|[(\[]\D*[)\]]|a\.?u\.?|MFI|RFU|counts", re.IGNORECASE)
 # `1,234` could have either meaning; these cannot.
 _PROOF = r"[-+−]?(\d*{0}(\d{{1,2}}|\d{{4,}}|\d+[eE].+)|(0|\d{{4,}}|.*\d[^\d{0}]\d{{3}}){0}\d+)"
 _PROVES = {mark: re.compile(_PROOF.format(re.escape(mark))) for mark in ".,"}
@@ -120,6 +121,9 @@ def find_layout(text: str, where: str) -> Layout:
     rows = [row for row, *_ in sample]
     index = _header_row(rows)
     header, start, lines = sample[index]
+    if index + 1 < len(rows) and all(map(_UNIT.fullmatch, rows[index + 1])):
+        index += 1
+        _, start, lines = sample[index]
     body = rows[index + 1 :]
     if len(header) > MAX_COLUMNS:
         raise ValueError(f"{where} is over the limit of {MAX_COLUMNS:,} columns.")

@@ -1,7 +1,6 @@
 """Links between two nodes, as SIF files, edge tables and GraphML give them, made into a pathway."""
 
 import re
-import warnings
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -11,6 +10,7 @@ from typing import Any
 from pathflow_bayes.describe.elements import Edge, Node
 from pathflow_bayes.describe.pathway import Pathway
 from pathflow_bayes.errors import listing, unknown
+from pathflow_bayes.io.files import warn
 
 MAX_LINKS = 5_000_000
 
@@ -92,10 +92,9 @@ def _with_signs(links: Sequence[Link], unsigned: str | None, where: str) -> list
         )
     if skipped and unsigned is None:
         examples = listing(f"{link.sources[0]} to {link.target}" for link in skipped[:3])
-        warnings.warn(
+        warn(
             f"{where}: {len(skipped)} of {len(links)} edges have no sign or no direction and were "
-            f"left out, such as {examples}. Pass unsigned='activate' to keep the directed ones.",
-            stacklevel=4,
+            f"left out, such as {examples}. Pass unsigned='activate' to keep the directed ones."
         )
     return kept
 

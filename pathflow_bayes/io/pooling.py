@@ -1,6 +1,5 @@
 """From perturbed single cells to a screen. Cells of one dish are not independent evidence."""
 
-import warnings
 from typing import Any, Literal
 
 import numpy as np
@@ -12,6 +11,7 @@ from scipy.special import stdtr
 from pathflow_bayes.errors import listing, unknown
 from pathflow_bayes.io import annotated
 from pathflow_bayes.io.columns import find_column
+from pathflow_bayes.io.files import warn
 from pathflow_bayes.io.labels import fold, is_technical
 from pathflow_bayes.io.scale import CEILING
 
@@ -139,10 +139,9 @@ def pool(
     counts, means, squares = _moments(matrix, groups)
     if len(set(names)) < len(names):
         return pd.DataFrame(means.T, effects, names), "expression", control
-    warnings.warn(
+    warn(
         "The screen has no replicates, so effects are judged across cells, and a difference "
-        "between dishes will pass for an effect. If there are replicates, give replicate=.",
-        stacklevel=3,
+        "between dishes will pass for an effect. If there are replicates, give replicate=."
     )
     pvalues = _welch(counts, means, squares, names.index(control))
     return pd.DataFrame(pvalues.T, effects, names).drop(columns=control), "pvalues", None

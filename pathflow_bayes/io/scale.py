@@ -157,9 +157,9 @@ def _shaped_like_arcsinh(frame: pd.DataFrame, used: Mapping[str, np.ndarray]) ->
     """
     others = marker_columns(frame.loc[:, ~frame.columns.duplicated()])
     panel = [_sample(frame[name]) for name in others if name not in used]
-    if 2 * sum(values.max() > CEILING for values in panel) > len(panel):
-        return None
     dim = [values for values in panel if values.max() <= CEILING]
+    # Beside bright channels, dim ones show nothing about how the table was treated.
+    dim = dim if 2 * len(dim) >= len(panel) else []
     floored = list(map(_reaches_zero, dim))
     if not (
         all(map(_reaches_zero, used.values()))

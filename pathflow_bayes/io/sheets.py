@@ -1,7 +1,6 @@
 """Sample sheets and panel tables: what each file is, and what each channel measures."""
 
 import unicodedata
-import warnings
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path, PureWindowsPath
@@ -11,7 +10,7 @@ from pandas.api.types import is_numeric_dtype
 
 from pathflow_bayes.errors import listing
 from pathflow_bayes.io import fcs, files, tables
-from pathflow_bayes.io.files import PathLike
+from pathflow_bayes.io.files import PathLike, warn
 from pathflow_bayes.io.labels import fold
 
 CELL_SUFFIXES = (*fcs.SUFFIXES, ".h5ad", *tables.SUFFIXES)
@@ -67,14 +66,16 @@ def read_panel(panel: PathLike | pd.DataFrame | Mapping[str, str]) -> dict[str, 
             f"(or 'antigen'). This one has {listing(table.columns)}."
         )
     pairs = table[[channel, marker]].dropna().astype(str).drop_duplicates()
+    if pairs.empty:
+        raise ValueError("The panel gives no channel a marker.")
     if len(twice := pairs[channel][pairs[channel].duplicated()]):
-        raise ValueError(f"The panel gives two markers for the channel {listing(twice)}.")
+        raise ValueError(f"The panel gives two markers for the channel {listing(twice.unique())}.")
     return dict(zip(pairs[channel], pairs[marker], strict=True))
 
 
 def _plain(text: object) -> str:
     # macOS spells accented file names in another Unicode form than a sheet does.
-    return " ".join(unicodedata.normalize("NFC", str(text)).casefold().split())
+    return " ".join(unicodedata.normalize("NFKC", str(text)).casefold().split()).removesuffix(".")
 
 
 class _Index:
@@ -158,5 +159,5 @@ def match_rows(sheet: pd.DataFrame, paths: Sequence[Path]) -> list[int]:
         raise ValueError(" ".join(["The sample sheet does not fit the files.", *faults]))
     if spare:
         message = f"The sample sheet also lists {listing(spare)}, which you did not ask to read."
-        warnings.warn(message, stacklevel=3)
+        warn(message)
     return [rows[path] for path in paths]

@@ -1,14 +1,13 @@
 """Spillover matrices, and their inverses in the order of a file's channels."""
 
 import re
-import warnings
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
 
 from pathflow_bayes.errors import listing, unknown
-from pathflow_bayes.io.files import PathLike
+from pathflow_bayes.io.files import PathLike, warn
 from pathflow_bayes.io.labels import fold
 from pathflow_bayes.io.tables import read_table, to_numbers
 
@@ -87,10 +86,9 @@ def unmixing(
             positions[row] = position
     if not positions:
         if not any(_COMPENSATED.match(label[0]) for label in labels):
-            warnings.warn(
+            warn(
                 f"{where}: its spillover matrix is for {listing(matrix.columns)}, none of which "
-                "is in the file, so nothing was compensated.",
-                stacklevel=2,
+                "is in the file, so nothing was compensated."
             )
         return nothing
     values = values[np.ix_(list(positions), list(positions))]

@@ -23,6 +23,8 @@ SUFFIXES = (*TEXT, *EXCEL, *PARQUET)
 
 MAX_WORKBOOK_BYTES = 2**30
 _SMALL_BYTES = 2**22
+_MOST_NOTES = 50
+_SUMMARY = "(?:total|sum|mean|average|median):?"
 
 type Chooser = Callable[[list[str]], Sequence[int]]
 
@@ -65,13 +67,16 @@ def parse_table(text: str, where: str, choose: Chooser | None = None) -> pd.Data
         named = [position for position in wanted if names[position]]
         wanted = [named[i] for i in choose([names[position] for position in named])]
     positions = sorted({0, *wanted})
-    body = _read_rows(text, layout, positions, where)
-    body = _without_remarks(body, layout)
+    rows = _read_rows(text, layout, positions, where)
+    body = _without_remarks(rows, layout)[positions]
+    if len(body) < len(rows):
+        # The gaps in the rows that were dropped had turned whole numbers into floats.
+        floats = body.select_dtypes(float)
+        whole = (floats.eq(floats.round()) & floats.abs().lt(2**53)).all()
+        body = body.astype(dict.fromkeys(whole.index[whole], "int64"))
     for position in [p for p, dtype in body.dtypes.items() if not is_numeric_dtype(dtype)]:
         place = f"{where}, column {names[position]!r}"
         body[position] = tidy(body[position], layout.decimal, place, position not in layout.codes)
-    if len(positions) == len(names) and body[0].hasnans:
-        body = body.dropna(how="all")
     frame = body[[p for p in wanted if names[p] or body[p].notna().any()]]
     frame.columns = pd.Index([names[p] or f"column {p + 1}" for p in frame.columns])
     if has_index and not _counts_rows(body[0]):
@@ -97,12 +102,10 @@ def _read_rows(text: str, layout: Layout, positions: list[int], where: str) -> p
             f"{where} is truncated: its last line has {fields} of {len(layout.header)} fields."
         )
     lines = content.count(b"\n") + bool(last)
-    regular = content.count(mark) == lines * (layout.width - 1)
-    if len(content) < _SMALL_BYTES:
-        # Rows of bare separators would turn a column of whole numbers into floats.
-        content = re.sub(rb'(?m)^(?:[%s \t]|"")+\r?$' % mark, b"", content)
+    regular = len(content) > _SMALL_BYTES and content.count(mark) == lines * (layout.width - 1)
+    regular = regular and b"\n" + mark * (layout.width - 1) not in content
     try:
-        body = pd.read_csv(
+        return pd.read_csv(
             BytesIO(content),
             sep=layout.separator,
             header=None,
@@ -121,20 +124,29 @@ def _read_rows(text: str, layout: Layout, positions: list[int], where: str) -> p
         cause = re.sub(r"(?<=line )\d+", lambda line: str(int(line[0]) + layout.lines), cause)
         cause = cause.replace("EOF inside string", "a quotation mark is never closed,")
         raise ValueError(f"Cannot read the table {where}: {cause}.") from None
-    return body[positions]
 
 
 def _without_remarks(body: pd.DataFrame, layout: Layout) -> pd.DataFrame:
-    """Drop comment lines, notes under the table, and headers repeated by joining files."""
+    """Drop empty rows, comments, notes and sums under the table, and repeated headers."""
+    whole = body.shape[1] == layout.width
+    if whole and body[0].hasnans:
+        body = body.dropna(how="all")
     if is_numeric_dtype(body[0]) or body.shape[1] < 2:
         return body
     first, second = body[0].astype(str).str.strip(), body.columns[1]
-    alone = body.iloc[:, 1:].isna().all(axis=1)
-    note = alone[::-1].cummin()[::-1] & first.str.contains(" ", na=False)
+    alone = body.iloc[:, 1:].isna().all(axis=1) & whole
     comment = alone & first.str.startswith("#", na=False)
+    last = first.tail(_MOST_NOTES)
+    sums = (
+        last.str.fullmatch(_SUMMARY, case=False, na=False)
+        & ~last.duplicated(keep=False)
+        & (len(last) > 2)
+    )
+    notes = (alone[last.index] & last.str.contains(r" |^\W+$", na=False)) | sums
+    notes = notes[::-1].cummin().reindex(body.index, fill_value=False)
     header = first.eq(layout.header[0]) | (body[0].isna() & (layout.header[0] == ""))
     header &= body[second].astype(str).str.strip().eq(layout.header[second])
-    return body[~(note | comment | header)].copy()
+    return body[~(notes | comment | header)]
 
 
 def _worksheet_text(path: Path, sheet: str | None) -> str:

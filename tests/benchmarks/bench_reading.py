@@ -31,14 +31,19 @@ def peak_over_result(path):
     return peak / cells.memory_usage().sum()
 
 
+def with_flowio(paths):
+    arrays = [flowio.FlowData(path).as_array() for path in paths]
+    return np.concatenate(arrays) if len(arrays) > 1 else arrays[0]
+
+
 def report(title, folder):
     paths = sorted(folder.iterdir())
     ours = best_time(lambda: read_cells(folder))
-    scaled = best_time(lambda: [flowio.FlowData(path).as_array() for path in paths])
+    scaled = best_time(lambda: with_flowio(paths))
     unscaled = best_time(lambda: [flowio.FlowData(path) for path in paths])
     three = best_time(lambda: read_cells(folder, channels=["M1", "M2", "M3"]))
     print(f"{title}: {ours:.2f} s, or {three:.2f} s for three channels")
-    print(f"  {ours / scaled:.2f} times FlowIO's {scaled:.2f} s to an array (target: at most 1.5)")
+    print(f"  {ours / scaled:.2f} times FlowIO's {scaled:.2f} s to one array (target: at most 1.5)")
     print(f"  {ours / unscaled:.2f} times FlowIO's {unscaled:.2f} s to an unscaled flat buffer")
     print(f"  peak memory {peak_over_result(folder):.2f} times the result (target: at most 2)")
 
