@@ -67,17 +67,6 @@ class Prior:
         width = math.log(high / low)
         return cls("Normal", mu=math.log(low) + width / 2, sigma=width / (2 * _Z95))
 
-    def outline(self) -> tuple[float, float]:
-        """The mean and sd of a Normal prior with about the same central 95%."""
-        given = dict(self.arguments)
-        if self.distribution == "Uniform":
-            low, high = given["lower"], given["upper"]
-            return (low + high) / 2, (high - low) / (2 * _Z95)
-        scale = next(given[name] for name in ("sigma", "beta", "b", "s") if name in given)
-        widening = {"Cauchy": 6.5, "Laplace": 1.5, "Logistic": 1.9, "Gumbel": 1.3}
-        tails = 1 + 2 / given["nu"] if "nu" in given else widening.get(self.distribution, 1.0)
-        return given.get("mu", given.get("alpha", 0.0)), scale * tails
-
     def __str__(self) -> str:
         return f"{self.distribution}({', '.join(f'{k}={v:.4g}' for k, v in self.arguments)})"
 
