@@ -1,0 +1,127 @@
+"""Sample each block with the cheapest method that converges on it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from pathflow_bayes.compile.native.density import Density
+from pathflow_bayes.compile.plan import Block, Plan
+from pathflow_bayes.compile.programs import compile_block
+from pathflow_bayes.describe.kinetics import Key
+from pathflow_bayes.errors import listing, unknown
+from pathflow_bayes.infer.chains import Chains
+from pathflow_bayes.infer.hamiltonian import HamiltonianSampler
+from pathflow_bayes.infer.independence import IndependenceSampler
+from pathflow_bayes.infer.modes import find_modes
+from pathflow_bayes.infer.nuts import sample_nuts
+from pathflow_bayes.parallel import Workers, map_tasks
+
+METHODS = ("auto", "nuts")
+MAX_DRAWS = 1_000_000
+# Beyond this many parameters, independent proposals are almost never accepted.
+_INDEPENDENCE_DIMENSIONS = 32
+
+
+@dataclass(frozen=True)
+class Request:
+    """How much to sample, and how."""
+
+    draws: int = 1000
+    chains: int = 4
+    method: str = "auto"
+
+    def __post_init__(self) -> None:
+        if self.method not in METHODS:
+            raise unknown("method", self.method, METHODS)
+        for name, count, least in (("draws", self.draws, 10), ("chains", self.chains, 1)):
+            if not isinstance(count, int | np.integer) or count < least:
+                raise ValueError(f"{name}={count!r} must be a whole number, at least {least}.")
+        if self.draws * self.chains > MAX_DRAWS:
+            raise ValueError(f"draws times chains may be at most {MAX_DRAWS:,}.")
+
+
+@dataclass(frozen=True)
+class Sampled:
+    """One block's draws of each quantity, by chain and draw, and how they were got."""
+
+    nodes: tuple[str, ...]
+    quantities: dict[Key, np.ndarray]
+    log_density: np.ndarray
+    diverging: np.ndarray
+    method: str
+    r_hat: float
+    ess_bulk: float
+
+
+def sample_blocks(
+    plan: Plan, request: Request, seed: int | None, workers: Workers = None, progress: bool = False
+) -> list[Sampled]:
+    """Sample every block of a plan, each from its own stream of random numbers."""
+    tasks = list(
+        zip(plan.blocks, np.random.SeedSequence(seed).spawn(len(plan.blocks)), strict=True)
+    )
+    # The slowest go first, so that no core is left waiting at the end.
+    tasks.sort(key=lambda task: -sum(len(equation.parents) + 1 for equation in task[0].equations))
+    label = "Sampling blocks" if progress else None
+    # The matrices are tiny, and BLAS threads would only fight the workers for cores.
+    with threadpool_limits(1):
+        return map_tasks(partial(_sample_block, plan, request), tasks, workers, label)
+
+
+def _sample_block(
+    plan: Plan, request: Request, task: tuple[Block, np.random.SeedSequence]
+) -> Sampled:
+    block, seed = task
+    compiled = compile_block(block, plan.data(block))
+    try:
+        chains, r_hat, ess = sample_density(compiled.density, request, np.random.default_rng(seed))
+    except FloatingPointError as error:
+        raise ValueError(
+            f"Cannot sample {listing(block.nodes)}: {error}. Check any response formula and priors."
+        ) from None
+    shape = chains.points.shape
+    flat = compiled.quantities(chains.points.reshape(-1, shape[2]))
+    quantities = {key: x.reshape(*shape[:2], *x.shape[1:]) for key, x in flat.items()}
+    return Sampled(
+        block.nodes, quantities, chains.log_density, chains.diverging, chains.method, r_hat, ess
+    )
+
+
+def sample_density(
+    density: Density, request: Request, rng: np.random.Generator
+) -> tuple[Chains, float, float]:
+    """The first run that converges, or else the best, with its R-hat and bulk ESS."""
+    total = request.draws * request.chains
+    # Short runs cannot be held to 1.01, which they would miss by chance.
+    r_hat_wanted = 1 + max(0.008, 8 * request.chains / total)
+    runs = []
+    for chains in _attempts(density, request, rng):
+        r_hat, ess = chains.diagnose()
+        runs.append((chains, r_hat, ess))
+        if r_hat < r_hat_wanted and ess > total / 5 and not chains.diverging.any():
+            return runs[-1]
+    return min(runs, key=lambda run: (max(run[1], 1.01), run[0].diverging.sum(), -run[2]))
+
+
+def _attempts(density: Density, request: Request, rng: np.random.Generator) -> Iterator[Chains]:
+    """Runs of rising cost. Each is a fresh chain with its tuning fixed."""
+    size = (request.chains, request.draws)
+    modes = find_modes(density, rng)
+    if request.method == "auto":
+        if density.dimension <= _INDEPENDENCE_DIMENSIONS:
+            sampler = IndependenceSampler(density, modes, rng)
+            for effort in (2, 4, 8):
+                sampler.adapt(rounds=8, enough=0.4)
+                if sampler.efficiency < 0.005:
+                    break
+                yield sampler.run(*size, effort)
+                sampler.review()
+        hamiltonian = HamiltonianSampler(density, modes, rng)
+        hamiltonian.adapt()
+        yield hamiltonian.run(*size)
+        hamiltonian.adapt((60,), acceptance=0.95)
+        yield hamiltonian.run(*size, effort=2)
+    yield sample_nuts(density, modes, *size, rng)
