@@ -1,0 +1,165 @@
+"""`Model`: a pathway, its cells and what is known, ready to fit."""
+
+import warnings
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from pathflow_bayes.ask.edges import effects
+from pathflow_bayes.compile.cells import Cells
+from pathflow_bayes.compile.plan import Plan
+from pathflow_bayes.describe.pathway import Pathway
+from pathflow_bayes.describe.settings import Settings
+from pathflow_bayes.fit import Fit
+from pathflow_bayes.infer.blocks import Request, sample_blocks
+from pathflow_bayes.infer.draws import to_tree
+from pathflow_bayes.io.columns import as_frame
+from pathflow_bayes.io.saved import read_fit
+from pathflow_bayes.parallel import Workers
+from pathflow_bayes.show.text import describe_model
+
+
+class Model:
+    """A pathway bound to cells. Making one checks everything and compiles nothing.
+
+    Parameters
+    ----------
+    pathway
+        The nodes and edges.
+    cells
+        A DataFrame or AnnData with a row per cell, on the linear scale.
+    likelihood
+        "student_t", "gamma", "binomial", "beta_binomial", an object, or a dictionary by node.
+    totals
+        By node, a number or a column. A node with a total holds amounts; one without holds
+        intensities, whose total and background are estimated.
+    priors
+        By edge, a `Prior` on log(alpha / gamma), or {"alpha": Prior, "gamma": Prior}. Also on the
+        logs of "A -> B.hill", "B.basal", "B.noise" and a response formula's "B.k".
+    replicate
+        The column of donors or batches. Left out: the `sample` column, where there is one.
+        False treats all cells as one sample.
+    group
+        A column, such as cell type or time, by which the ratios vary.
+    condition, perturbations
+        A column, and by its values the `Inhibit`, `Activate`, `Abundance` or `Clamp` applied.
+    parent_noise
+        For all parents or by parent: an sd on the log scale, 0, or "estimate" (the default).
+    size
+        A column, or several markers, in proportion to each cell's size.
+    arcsinh
+        The cofactor if the values are arcsinh-transformed; False to declare them linear.
+    """
+
+    def __init__(
+        self,
+        pathway: Pathway,
+        cells: Any,
+        *,
+        likelihood: Any = "student_t",
+        totals: Mapping[str, float | str] | None = None,
+        priors: Mapping[str, Any] | None = None,
+        replicate: str | bool | None = None,
+        group: str | None = None,
+        condition: str | None = None,
+        perturbations: Mapping[Any, Any] | None = None,
+        parent_noise: float | str | Mapping[str, float | str] | None = None,
+        size: str | Iterable[str] | None = None,
+        arcsinh: float | Mapping[str, float] | bool | None = None,
+    ) -> None:
+        frame = as_frame(cells)
+        if replicate is None and "sample" in frame:
+            replicate = "sample"
+        columns = {"replicate": replicate, "group": group, "condition": condition}
+        for role in ("replicate", "group"):
+            # One level has nothing to be compared with.
+            if columns[role] in frame.columns and frame[columns[role]].nunique(dropna=False) == 1:
+                columns[role] = None
+        named = {role: str(name) if name else None for role, name in columns.items()}
+        settings = Settings.of(
+            pathway, likelihood, totals, priors, parent_noise, perturbations, size, **named
+        )
+        self.plan = Plan(Cells(settings, frame, arcsinh))
+
+    @classmethod
+    def of(cls, settings: Settings, cells: Any) -> "Model":
+        """The model with settings that are spelt out already, on cells known to be linear."""
+        model = cls.__new__(cls)
+        model.plan = Plan(Cells(settings, cells, arcsinh=False))
+        return model
+
+    @property
+    def pathway(self) -> Pathway:
+        """The pathway."""
+        return self.plan.settings.pathway
+
+    @property
+    def pymc(self) -> Any:
+        """The joint `pm.Model`, with a submodel per node. What you add to it, `fit` includes."""
+        return self._joint.model
+
+    @cached_property
+    def _joint(self) -> Any:
+        from pathflow_bayes.compile.joint import Joint
+
+        return Joint(self.plan)
+
+    def prior_predictive(self, draws: int = 200, seed: int | None = None) -> xr.DataTree:
+        """Parameters from the prior, and each child drawn given its measured parents."""
+        return self._joint.prior_predictive(draws, seed)
+
+    def fit(
+        self,
+        draws: int = 1000,
+        chains: int = 4,
+        *,
+        seed: int | None = None,
+        method: str = "auto",
+        workers: Workers = None,
+        progress: bool = True,
+    ) -> Fit:
+        """Sample the posterior.
+
+        Parameters
+        ----------
+        draws, chains
+            The draws kept in each chain, and the number of chains.
+        seed
+            The same seed gives the same draws on any number of workers.
+        method
+            "auto" takes the fastest exact sampler that converges on each block; "nuts" takes NUTS.
+        workers
+            A number of threads or a `distributed.Client`. Left out: every core.
+        progress
+            Whether to show a progress bar.
+        """
+        request = Request(draws, chains, method)
+        if "_joint" in vars(self) and self._joint.additions:
+            from pathflow_bayes.infer.joint import sample_joint
+
+            block, added = sample_joint(self._joint, request, seed, progress)
+            idata = to_tree(self.plan, [block])
+            idata["posterior"].update(added)
+        else:
+            idata = to_tree(self.plan, sample_blocks(self.plan, request, seed, workers, progress))
+        if edges := self.pathway.edges:
+            found = effects(self.plan, idata)[: len(edges)]
+            slopes = np.stack([effect.slope.reshape(chains, draws) for effect in found], axis=2)
+            idata["posterior"]["slope"] = xr.DataArray(slopes, dims=["chain", "draw", "edge"])
+        fit = Fit(self, idata)
+        for problem in fit.problems.values():
+            warnings.warn(problem, RuntimeWarning, stacklevel=2)
+        return fit
+
+    def __repr__(self) -> str:
+        return describe_model(self.plan)
+
+
+def load(path: str | Path) -> Fit:
+    """Open a fit that `Fit.save` wrote."""
+    idata, settings, cells = read_fit(path)
+    return Fit(Model.of(settings, cells), idata)
