@@ -20,11 +20,12 @@ def settle(
     respond: Respond,
     start: Levels,
     highest: Mapping[str, float],
+    others: bool = True,
 ) -> tuple[Levels, np.ndarray]:
     """Each node's steady state, and how many stable states each cell has.
 
-    A loop takes the state that it reaches from `start`. Others are sought from the corners where
-    its members are off or at their `highest`. A count of 0 means that the cell never settles.
+    A loop takes the state that it reaches from `start`. The `others` are sought from the corners
+    where its members are off or at their `highest`. A count of 0 means that the cell never settles.
     """
     levels = dict(start)
     states = np.ones(len(next(iter(start.values()))), int)
@@ -35,7 +36,8 @@ def settle(
         scale = np.array([highest[name] for name in stage])[:, None]
         corners = np.vstack([np.zeros(len(stage)), np.ones(len(stage)), np.eye(len(stage))])
         starts = [np.stack([levels[name] for name in stage])]
-        starts += [corner[:, None] * scale + 0 * starts[0] for corner in np.unique(corners, axis=0)]
+        for corner in np.unique(corners, axis=0) if others else ():
+            starts.append(corner[:, None] * scale + 0 * starts[0])
         ends = [_relax(stage, respond, levels, first, scale) for first in starts]
         distinct = sum(
             settled & ~np.any([was & _close(end, other, scale) for other, was in ends[:n]], axis=0)

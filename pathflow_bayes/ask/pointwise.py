@@ -57,14 +57,20 @@ def log_likelihood(
         yield part, logs
 
 
+def cells_and_draws(plan: Plan, draws: Draws, table: Any) -> tuple[Cells, Draws]:
+    """A table read like the fitted cells (None: those), and draws that cover its replicates."""
+    cells = plan.cells if table is None else Cells(plan.settings, table, False, like=plan.cells)
+    if new := cells.levels.get("group", [])[len(plan.cells.levels.get("group", ())) :]:
+        raise ValueError(f"The fit has no ratios for the groups {listing(new)}.")
+    replicates = len(cells.levels.get("replicate", ()))
+    return cells, draws.with_replicates(replicates, np.random.default_rng(0))
+
+
 def log_predictive_density(
     plan: Plan, draws: Draws, table: Any, most_draws: int = 200
 ) -> pd.DataFrame:
     """By cell and node, the log density of each value given its parents, over the posterior."""
-    cells = plan.cells if table is None else Cells(plan.settings, table, False, like=plan.cells)
-    if new := cells.levels.get("group", [])[len(plan.cells.levels.get("group", ())) :]:
-        raise ValueError(f"The fit has no ratios for the groups {listing(new)}.")
-    draws = draws.with_replicates(len(cells.levels.get("replicate", ())), np.random.default_rng(0))
+    cells, draws = cells_and_draws(plan, draws, table)
     chosen, found = draws.spaced(most_draws), {}
     for name, reading in plan.readings.items():
         rows, found[name] = reading.rows(cells), np.full(cells.count, np.nan)

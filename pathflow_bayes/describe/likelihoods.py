@@ -56,6 +56,14 @@ class Likelihood:
         """The inverse of `score`: a cell's value at any location and variance, with its noise."""
         raise NotImplementedError
 
+    def residual(self, y: Any, location: Any, variance: Any, noise: Noise) -> Any:
+        """A cell's own noise, in whatever form `keeping` inverts most cheaply."""
+        return self.score(y, location, variance, noise, NUMPY)
+
+    def keeping(self, residual: Any, noise: Noise) -> Response:
+        """The inverse of `residual`, as `holding` is of `score`."""
+        return self.holding(residual, noise)
+
     def gain(self, y: Any, location: Any, noise: Noise, math: Any) -> Any:
         """dy / dlocation for a cell that keeps its noise, as a feedback loop's Jacobian needs."""
         raise NotImplementedError
@@ -112,9 +120,14 @@ class StudentT(Likelihood):
 
     def holding(self, score: Any, noise: Noise) -> Response:
         t = -np.sign(score) * special.stdtrit(self.nu or noise["nu"], special.ndtr(-np.abs(score)))
+        return self.keeping(t, noise)
 
+    def residual(self, y: Any, location: Any, variance: Any, noise: Noise) -> Any:
+        return (self.link(y, noise, NUMPY) - location) / np.sqrt(noise["noise"] ** 2 + variance)
+
+    def keeping(self, residual: Any, noise: Noise) -> Response:
         def value(location: Any, variance: Any) -> Any:
-            linked = location + t * np.sqrt(noise["noise"] ** 2 + variance)
+            linked = location + residual * np.sqrt(noise["noise"] ** 2 + variance)
             if "cofactor" not in noise:
                 return linked
             return noise["cofactor"] * np.sinh(np.clip(linked - np.log(noise["cofactor"]), -99, 99))
