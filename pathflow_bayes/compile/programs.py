@@ -80,6 +80,14 @@ def _trace_block(block: Block, data: Data, aliases: Mapping[str, str]) -> Progra
     log_prior = sum(terms[variable].sum() for variable in model.free_RVs)
     cell_terms = [terms[variable].item() for variable in model.observed_RVs + model.potentials]
 
+    def positions(variable: Any) -> list[int]:
+        return [term.key for term in inputs[model.rvs_to_values[variable]].flat]
+
+    pooled = [
+        (positions(variance)[0], [place for table in tables for place in positions(table)])
+        for variance, tables in builder.pooled
+    ]
+
     transformed = [rv for rv in model.free_RVs if model.rvs_to_transforms[rv] is not None]
     terms |= by_variable(transformed, jacobian=False) if transformed else {}
     for variable in model.free_RVs:
@@ -93,4 +101,4 @@ def _trace_block(block: Block, data: Data, aliases: Mapping[str, str]) -> Progra
     for key, variables in builder.priors_of.items():
         reports["log_prior", *key] = boxed(sum(terms[variable].sum() for variable in variables))
     reports = {renamed(key, aliases): terms for key, terms in reports.items()}
-    return Program(tape, parameters, log_prior, cell_terms, reports)
+    return Program(tape, parameters, log_prior, cell_terms, reports, pooled)

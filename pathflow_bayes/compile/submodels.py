@@ -1,7 +1,7 @@
 """Each node's mechanism as a named PyMC submodel."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
@@ -54,6 +54,8 @@ class Builder:
         self.quantities: dict[Key, Any] = {}
         self.data: dict[Key, Any] = {}
         self.priors_of: dict[Key, list[Any]] = {}
+        # Each log variance, with the zero-centred tables that it is the variance of.
+        self.pooled: list[tuple[Any, list[Any]]] = []
         self._priors: dict[Key, Prior] = {}
         self._submodels: dict[str, pm.Model] = {}
         self._owner = ""
@@ -129,12 +131,19 @@ class Builder:
         prior = self._priors.get((kind, *names), kind)
         self.quantities[kind, *names] = pt.exp(self._draw(prior, f"log_{kind}", *names))
 
-    def _by_replicate(self, kind: str, name: str, count: int, centre: Any = 0.0) -> Any:
-        """Partly pooled log folds, one per replicate."""
-        sd = pt.exp(self._draw("replicate_variance", f"log_variance_of_{kind}", name) / 2)
-        self.quantities[f"{kind}_sd", name] = sd
-        label = self._free(self._name(f"log_{kind}", name))
-        return pt.exp(pm.Normal(label, centre, sd, size=count) - centre)
+    def _by_replicate(
+        self, kind: str, names: Sequence[str], count: int, centre: Any = None
+    ) -> None:
+        """Partly pooled folds, one per replicate. The edges into a node share one variance."""
+        variance = self._draw("replicate_variance", f"log_variance_of_{kind}")
+        sd, tables = pt.exp(variance / 2), []
+        for name in names:
+            label = self._free(self._name(f"log_{kind}", name))
+            tables.append(pm.Normal(label, 0.0 if centre is None else centre, sd, size=count))
+            self.quantities[kind, name] = pt.exp(tables[-1] - (0.0 if centre is None else centre))
+            self.quantities[f"{kind}_sd", name] = sd
+        if centre is None:
+            self.pooled.append((variance, tables))
 
     def _add_equation(
         self, equation: Equation, data: Data, by_replicate: Data, home_groups: tuple[int, ...]
@@ -181,9 +190,8 @@ class Builder:
                 self.quantities["group_fold", edge.name] = pt.exp(
                     logs - logs.sum() / equation.groups
                 )
-            if equation.replicates:
-                folds = self._by_replicate("replicate_fold", edge.name, equation.replicates)
-                self.quantities["replicate_fold", edge.name] = folds
+        if equation.replicates and law.edges:
+            self._by_replicate("replicate_fold", [e.name for e in law.edges], equation.replicates)
 
     def _add_ratio(self, edge: Edge, typical_drive: Any, shift: Any, siblings: list[Any]) -> Any:
         """Add an edge's ratio. Returns its saturation: the ratio times the typical parent."""
@@ -253,8 +261,7 @@ class Builder:
             if ("noise", name) not in self._priors:
                 self.quantities["noise", name] *= to_noise
             if equation.replicates:
-                folds = self._by_replicate("noise_fold", name, equation.replicates)
-                self.quantities["noise_fold", name] = folds
+                self._by_replicate("noise_fold", [name], equation.replicates)
         if "nu" in needed:
             self.quantities["nu", name] = 2 + pt.exp(self._draw("nu", "log_nu_above_2"))
         for kind, used in (
@@ -281,8 +288,7 @@ class Builder:
         levels = {parent.name: data["level", parent.name] for parent in equation.parents}
         level = equation.steady_state(levels, self.value, data, pt, gain=False)
         centre = pt.log(level / self.data[equation.name, "cells", "typical", equation.name])
-        gains = self._by_replicate("gain", equation.name, equation.replicates, centre)
-        self.quantities["gain", equation.name] = gains
+        self._by_replicate("gain", [equation.name], equation.replicates, centre)
 
     def _observe(self, equation: Equation, data: Data) -> None:
         location, variance = equation.expectation(self.value, data, pt)

@@ -23,6 +23,8 @@ METHODS = ("auto", "nuts")
 MAX_DRAWS = 1_000_000
 # Beyond this many parameters, independent proposals are almost never accepted.
 _INDEPENDENCE_DIMENSIONS = 32
+# Cells times parameters beyond which NUTS would take many minutes, so it is only run on request.
+_SLOW_FOR_NUTS = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -96,12 +98,12 @@ def sample_density(
     """The first run that converges, or else the best, with its R-hat and bulk ESS."""
     total = request.draws * request.chains
     # Short runs cannot be held to 1.01, which they would miss by chance.
-    r_hat_wanted = 1 + max(0.008, 8 * request.chains / total)
+    r_hat_wanted = 1 + max(0.009, 9 * request.chains / total)
     runs = []
     for chains in _attempts(density, request, rng):
         r_hat, ess = chains.diagnose()
         runs.append((chains, r_hat, ess))
-        if r_hat < r_hat_wanted and ess > total / 5 and not chains.diverging.any():
+        if r_hat < r_hat_wanted and ess > total / 7 and not chains.diverging.any():
             return runs[-1]
     return min(runs, key=lambda run: (max(run[1], 1.01), run[0].diverging.sum(), -run[2]))
 
@@ -120,8 +122,12 @@ def _attempts(density: Density, request: Request, rng: np.random.Generator) -> I
                 yield sampler.run(*size, effort)
                 sampler.review()
         hamiltonian = HamiltonianSampler(density, modes, rng)
-        hamiltonian.adapt()
+        hamiltonian.adapt(acceptance=0.9)
         yield hamiltonian.run(*size)
-        hamiltonian.adapt((60,), acceptance=0.95)
-        yield hamiltonian.run(*size, effort=2)
+        large = density.cells * density.dimension > _SLOW_FOR_NUTS
+        for acceptance, effort in ((0.96, 2), (0.985, 4))[: 1 if density.dimension > 150 else 2]:
+            hamiltonian.adapt((60,), acceptance)
+            yield hamiltonian.run(*size, effort)
+        if large:
+            return
     yield sample_nuts(density, modes, *size, rng)

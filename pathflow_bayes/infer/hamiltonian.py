@@ -1,22 +1,69 @@
 """Hamiltonian Monte Carlo for blocks with many parameters, all chains in step.
 
-Trajectories follow the surrogate's gradient, and their ends are judged on the full data. Any
-force field leaves the leapfrog reversible and volume-preserving, so the chain is exact.
+Each draw is reached by a reversible run of moves on the surrogate, and then accepted or rejected
+on the full data (surrogate transitions: Liu 2001), so the chain is exact.
 """
 
+from functools import partial
+
 import numpy as np
+from scipy import special
 
 from pathflow_bayes.compile.native.density import Density
 from pathflow_bayes.infer.chains import Chains
-from pathflow_bayes.infer.independence import laplace_mixture
+from pathflow_bayes.infer.mixture import Mixture
 from pathflow_bayes.infer.modes import Mode
 from pathflow_bayes.infer.surrogate import Surrogate
 
 _SCOUTS = 16
 _WINDOWS = (12, 12, 20, 40)
-_MOST_STEPS = 128
+_MOST_STEPS = 64
 # An energy error beyond this is a divergence, as in NUTS.
 _DIVERGENT = 1000.0
+
+
+class _Walkers:
+    """Points with their log density under the surrogate. Each move leaves that density intact."""
+
+    def __init__(self, density: Density, points: np.ndarray, rng: np.random.Generator) -> None:
+        self.density, self.points, self.rng = density, points.copy(), rng
+        self.heights = density(points)
+        self.diverged = np.zeros(len(points), bool)
+
+    def _accept(self, ends: np.ndarray, heights: np.ndarray, bonus: np.ndarray) -> np.ndarray:
+        """Metropolis' test. Returns the log ratios."""
+        with np.errstate(invalid="ignore"):
+            ratios = heights - self.heights + bonus
+        ratios[np.isnan(ratios)] = -np.inf
+        moved = -self.rng.exponential(size=len(ends)) < ratios
+        self.points[moved], self.heights[moved] = ends[moved], heights[moved]
+        return ratios
+
+    def leap(self, root: np.ndarray, step: float, length: float) -> float:
+        """One trajectory each, with a random step and length. Returns the mean acceptance."""
+        points, rng = self.points, self.rng
+        steps = int(np.clip(length / step * rng.uniform(0.7, 1.4) + 1, 2, _MOST_STEPS))
+        sizes = step * rng.uniform(0.6, 1.2, (len(points), 1))
+        start = rng.standard_normal(points.shape)
+        momentum = start + sizes / 2 * (self.density.with_gradient(points)[1] @ root)
+        with np.errstate(over="ignore", invalid="ignore"):
+            for _ in range(steps):
+                points = points + (sizes * momentum) @ root.T
+                heights, slopes = self.density.with_gradient(points)
+                kick = sizes * (slopes @ root)
+                momentum += kick
+            slowed = np.sum(start**2 - (momentum - kick / 2) ** 2, axis=1) / 2
+        ratios = self._accept(points, heights, slowed)
+        self.diverged |= ratios < -_DIVERGENT
+        return float(np.exp(np.minimum(ratios, 0)).mean())
+
+    def rescale(self, variance: int, effects: list[int]) -> None:
+        """Stretch replicates' effects with their variance, which crosses the funnel between them."""
+        change = 1.5 * self.rng.standard_normal(len(self.points))
+        ends = self.points.copy()
+        ends[:, variance] += change
+        ends[:, effects] *= np.exp(change / 2)[:, None]
+        self._accept(ends, self.density(ends), len(effects) * change / 2)
 
 
 class HamiltonianSampler:
@@ -24,48 +71,44 @@ class HamiltonianSampler:
 
     def __init__(self, density: Density, modes: list[Mode], rng: np.random.Generator) -> None:
         self.rng = rng
-        start = laplace_mixture(modes)
+        masses = special.softmax([mode.log_mass for mode in modes])
+        homes = np.searchsorted(np.cumsum(masses), (np.arange(_SCOUTS) + 0.5) / _SCOUTS)
+        points = np.array([modes[home].point for home in rng.permutation(homes)])
+        start = Mixture(np.ones(_SCOUTS), points, np.array([modes[0].covariance] * _SCOUTS))
         self.surrogate = Surrogate(density, start.draw(128, rng), rng)
         self.root = np.linalg.cholesky(modes[0].covariance)
-        homes = rng.choice(len(modes), _SCOUTS, p=start.weights)
-        jitter = 0.1 * rng.standard_normal((_SCOUTS, density.dimension)) @ self.root.T
-        self.points = start.means[homes] + jitter
+        self.points = points + 0.1 * rng.standard_normal(points.shape) @ self.root.T
         self.step, self.length = 0.2, 1.5
 
     def adapt(self, windows: tuple[int, ...] = _WINDOWS, acceptance: float = 0.85) -> None:
         """Move the scouts through windows, after each of which the metric is learnt anew."""
-        for window in (*windows, 10):
-            points, slopes = self._scout(window, acceptance)
-            if window == 10:
-                return
+        for window in windows:
+            points = self._scout(window, acceptance)
             if not self.surrogate.is_exact:
-                self.surrogate.improve(points[self.rng.choice(len(points), 96, replace=False)])
-            self._learn_metric(points, slopes)
+                self.surrogate.improve(self.rng.permutation(points)[:120])
+            self._learn_metric(points)
+        self._scout(10, acceptance)
 
-    def _scout(self, iterations: int, acceptance: float) -> tuple[np.ndarray, ...]:
-        heights, slopes = self.surrogate.density.with_gradient(self.points)
-        seen, gradients = [], []
+    def _scout(self, iterations: int, acceptance: float) -> np.ndarray:
+        walkers, seen = _Walkers(self.surrogate.density, self.points, self.rng), []
         for _ in range(iterations):
-            ends, end_heights, end_slopes, gain = self._leap(self.points, slopes)
-            with np.errstate(invalid="ignore"):
-                chance = np.exp(np.minimum(np.nan_to_num(end_heights - heights + gain, nan=-99), 0))
-            moved = self.rng.random(len(chance)) < chance
-            self.points[moved], heights[moved] = ends[moved], end_heights[moved]
-            slopes[moved] = end_slopes[moved]
-            self.step = min(self.step * np.exp(0.8 * (chance.mean() - acceptance)), 0.9)
-            seen.append(self.points.copy())
-            gradients.append(slopes.copy())
-        # A scout far below the rest is on a hill that does not matter.
+            reached = walkers.leap(self.root, self.step, self.length)
+            self.step = min(self.step * np.exp(0.8 * (reached - acceptance)), 0.9)
+            for variance, effects in walkers.density.program.pooled:
+                walkers.rescale(variance, effects)
+            seen.append(walkers.points.copy())
+        # A scout far below the rest on the full data is on a hill that does not matter.
+        self.points, heights = walkers.points, self.surrogate.exact(walkers.points)
         lost = heights < np.median(heights) - 20 - 4 * np.sqrt(self.points.shape[1])
         self.points[lost] = self.points[self.rng.choice(np.flatnonzero(~lost), lost.sum())]
-        kept = slice(iterations // 4, None)
-        return tuple(np.vstack([row[~lost] for row in rows[kept]]) for rows in (seen, gradients))
+        return np.vstack([points[~lost] for points in seen[iterations // 4 :]])
 
-    def _learn_metric(self, points: np.ndarray, slopes: np.ndarray) -> None:
+    def _learn_metric(self, points: np.ndarray) -> None:
         """The geometric mean of the draws' covariance and the inverse of the gradients'.
 
         For a Gaussian the sampling errors of the two cancel.
         """
+        slopes = self.surrogate.density.with_gradient(points)[1]
         white, pulls = np.linalg.solve(self.root, points.T), self.root.T @ slopes.T
         ridge = len(white) / len(points) * np.eye(len(white)) / 4
         spread, stiffness = np.cov(white) + ridge, np.cov(pulls) + ridge
@@ -76,44 +119,34 @@ class HamiltonianSampler:
         # A trajectory should cross the widest direction that is left.
         widest = np.linalg.norm(np.linalg.solve(change, white - white.mean(1, keepdims=True)), 2)
         chance = 1 + np.sqrt(len(white) / len(points))
-        self.length = float(np.clip(1.5 * widest / np.sqrt(len(points)) / chance, 1.5, 6))
+        self.length = float(np.clip(1.5 * widest / np.sqrt(len(points)) / chance, 1.8, 6))
 
-    def _leap(self, points: np.ndarray, slopes: np.ndarray) -> tuple[np.ndarray, ...]:
-        """The ends of one trajectory each: points, heights, slopes, and kinetic energy lost."""
-        steps = int(
-            np.clip(self.length / self.step * self.rng.uniform(0.7, 1.4) + 1, 2, _MOST_STEPS)
-        )
-        step = self.step * self.rng.uniform(0.7, 1.1, (len(points), 1))
-        start = self.rng.standard_normal(points.shape)
-        momentum = start + step / 2 * (slopes @ self.root)
-        with np.errstate(over="ignore", invalid="ignore"):
-            for _ in range(steps):
-                points = points + (step * momentum) @ self.root.T
-                heights, slopes = self.surrogate.density.with_gradient(points)
-                kick = step * (slopes @ self.root)
-                momentum += kick
-            gain = np.sum(start**2 - (momentum - kick / 2) ** 2, axis=1) / 2
-        return points, heights, slopes, gain
-
-    def run(self, chains: int, draws: int, effort: float = 1.0) -> Chains:
-        """Sample, each chain from a different scout, keeping one transition in `effort`."""
+    def run(self, chains: int, draws: int, effort: int = 1) -> Chains:
+        """Sample, each chain from a different scout, with `effort` trajectories to a draw."""
         exact = self.surrogate.exact
-        points = self.points[np.arange(chains) % _SCOUTS]
-        rough, slopes = self.surrogate.density.with_gradient(points)
-        heights = exact(points)
+        walkers = _Walkers(
+            self.surrogate.density, self.points[np.arange(chains) % _SCOUTS], self.rng
+        )
+        moves: list = [partial(walkers.leap, self.root, self.step, self.length)]
+        moves += [partial(walkers.rescale, *pair) for pair in exact.program.pooled]
+        points, rough, heights = (
+            walkers.points.copy(),
+            walkers.heights.copy(),
+            exact(walkers.points),
+        )
         kept = np.empty((chains, draws, exact.dimension))
-        log_density, diverging = np.empty((chains, draws)), np.zeros((chains, draws), bool)
-        for draw in np.repeat(np.arange(-20, draws), max(1, round(effort))):
-            ends, end_rough, end_slopes, gain = self._leap(points, slopes)
-            end_heights = end_rough if self.surrogate.is_exact else exact(ends)
-            with np.errstate(invalid="ignore"):
-                moved = np.log(self.rng.random(chains)) < end_heights - heights + gain
-                diverged = ~(end_rough - rough + gain > -_DIVERGENT)
-            points[moved], slopes[moved] = ends[moved], end_slopes[moved]
-            heights[moved], rough[moved] = end_heights[moved], end_rough[moved]
-            if draw >= 0:
-                kept[:, draw], log_density[:, draw] = points, heights
-                diverging[:, draw] |= diverged
+        log_density, diverging = np.empty((chains, draws)), np.empty((chains, draws), bool)
+        for draw in range(-20, draws):
+            walkers.diverged[:] = False
+            # A sequence and its reverse, with even chances, make a reversible whole.
+            for move in (moves * effort)[:: self.rng.choice([1, -1])]:
+                move()
+            reached = walkers.heights if self.surrogate.is_exact else exact(walkers.points)
+            moved = -self.rng.exponential(size=chains) < reached - heights - walkers.heights + rough
+            points[moved], rough[moved] = walkers.points[moved], walkers.heights[moved]
+            heights[moved], walkers.points[:], walkers.heights[:] = reached[moved], points, rough
+            kept[:, max(draw, 0)], log_density[:, max(draw, 0)] = points, heights
+            diverging[:, max(draw, 0)] = walkers.diverged
         return Chains("Hamiltonian Monte Carlo", kept, log_density, diverging)
 
 

@@ -11,11 +11,12 @@ from scipy import special
 from pathflow_bayes.compile.native.density import Density
 from pathflow_bayes.infer.chains import Chains
 from pathflow_bayes.infer.mixture import Mixture
-from pathflow_bayes.infer.modes import Mode
+from pathflow_bayes.infer.modes import Mode, local_covariances
 from pathflow_bayes.infer.surrogate import Surrogate
 
 _ROUND_POINTS = 2500
-_MOST_COMPONENTS = 12
+_MOST_COMPONENTS = 7
+_PATCHES = 3
 _MOST_TRIES = 200
 _TRAINING_POINTS = 96
 
@@ -39,6 +40,7 @@ class IndependenceSampler:
         self.surrogate = Surrogate(density, self.core.draw(_TRAINING_POINTS, rng), rng)
         self.efficiency = 0.0
         self._surrogate_error = 0.0 if self.surrogate.is_exact else np.inf
+        self._thin_spots = np.empty((0, density.dimension))
         self._history: list[tuple[np.ndarray, np.ndarray]] = []
 
     def _weigh(self, count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -52,7 +54,7 @@ class IndependenceSampler:
         for number in range(rounds):
             count = _ROUND_POINTS * (1 + len(self._history) // 4)
             points, log_weights, _ = self._weigh(count)
-            self.efficiency = _effective(log_weights) / count
+            self.efficiency = _effective(_capped(log_weights)) / count
             if self._surrogate_error > 0.3 and number % 2:
                 chances = _tempered(log_weights, 2 * _TRAINING_POINTS)
                 chosen = self.rng.choice(count, _TRAINING_POINTS, False, chances / chances.sum())
@@ -75,13 +77,34 @@ class IndependenceSampler:
         least = max(weights.sum() / 3000, 0.2)
         kept = self.rng.random(len(weights)) * least < weights
         points, weights = points[kept], np.maximum(weights[kept], least)
-        core = self.core.refitted(points, weights, 1)
+        core = self.proposal.refitted(points, weights, 1).strongest(21)
         affordable = min(_MOST_COMPONENTS, int(weights.sum() / (8 * dimension)))
         if affordable > len(core.weights):
             core = core.split(points, weights, min(affordable - len(core.weights), 3))
         self.core = core.refitted(points, weights, 3)
-        # Wide copies bound the weights in tails that no point has reached yet.
-        self.proposal = Mixture.joined([(0.88, self.core, 1.0), (0.12, self.core, 2.5)])
+        self.proposal = self._patch(points, weights)
+
+    def _patch(self, points: np.ndarray, weights: np.ndarray) -> Mixture:
+        """The core, with extra components where it is thinnest against the target.
+
+        A chain sticks at such places, however little mass they hold.
+        """
+        points = np.vstack([points, self._thin_spots])
+        heights, proposal = self.surrogate.density(points), self.core
+        excess = heights - proposal.log_density(points)
+        usual = np.quantile(excess[: len(weights)], 0.5, weights=weights, method="inverted_cdf")
+        overall = 0.3 * np.linalg.inv(np.cov(points.T) + self.core.covariances[0] / 10)
+        worst = np.argsort(excess)[-200:]
+        self._thin_spots, heights, excess = points[worst], heights[worst], excess[worst]
+        for _ in range(_PATCHES):
+            if excess.max() < usual + 2.5:
+                break
+            spot = self._thin_spots[excess.argmax()]
+            shape = local_covariances(self.surrogate.density, spot[None])[0]
+            shape = np.linalg.inv(np.linalg.inv(shape) + overall)
+            proposal = proposal.patched(spot, shape, 0.02)
+            excess = heights - proposal.log_density(self._thin_spots)
+        return proposal
 
     def run(self, chains: int, draws: int, effort: float) -> Chains:
         """Sample with pools that are worth about `effort` independent points each."""
@@ -154,11 +177,14 @@ def _effective(log_weights: np.ndarray) -> float:
     return float(weights.sum() ** 2 / (weights @ weights))
 
 
+def _capped(log_weights: np.ndarray) -> np.ndarray:
+    # The few largest would otherwise decide everything.
+    return np.clip(log_weights, -1e12, max(np.partition(log_weights, -5)[-5], -1e12))
+
+
 def _tempered(log_weights: np.ndarray, fewest: int) -> np.ndarray:
     """Weights, flattened until they are worth `fewest` points, and summing to their worth."""
-    logs = np.maximum(log_weights, -1e12)
-    # The few largest would otherwise decide everything.
-    logs = np.minimum(logs, np.partition(logs, -5)[-5])
+    logs = _capped(log_weights)
     while (worth := _effective(logs)) < min(fewest, len(logs) / 2):
         logs = logs * 0.8
     weights = np.exp(logs - logs.max()) + 1e-200

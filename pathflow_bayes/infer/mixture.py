@@ -1,11 +1,11 @@
 """A mixture of multivariate t distributions, fitted to weighted points."""
 
-from collections.abc import Sequence
-
 import numpy as np
 from scipy import special
 
-_NU = 10.0
+# Each component is mostly a near-Gaussian t, and partly a wide one that bounds the weights in
+# tails that no point has reached yet: (share, degrees of freedom, squared scale).
+_RADIAL = ((0.85, 20.0, 1.0), (0.15, 4.0, 1.8))
 
 
 class Mixture:
@@ -20,27 +20,14 @@ class Mixture:
         self._origin = means[0]
         self._whiten = inverses.reshape(count * self.dimension, self.dimension)
         self._offsets = (inverses @ (means - self._origin)[..., None]).reshape(-1, 1)
-        self._heights = (
-            np.log(self.weights)
-            - np.log(np.diagonal(self._roots, axis1=1, axis2=2)).sum(axis=1)
-            + special.gammaln((_NU + self.dimension) / 2)
-            - special.gammaln(_NU / 2)
-            - self.dimension / 2 * np.log(_NU * np.pi)
-        )
-
-    @classmethod
-    def joined(cls, parts: Sequence[tuple[float, "Mixture", float]]) -> "Mixture":
-        """One mixture of (share, mixture, factor on its covariances) parts."""
-        return cls(
-            np.concatenate([share * part.weights for share, part, _ in parts]),
-            np.concatenate([part.means for _, part, _ in parts]),
-            np.concatenate([part.covariances * factor for _, part, factor in parts]),
-        )
+        volumes = np.log(np.diagonal(self._roots, axis1=1, axis2=2)).sum(axis=1)
+        self._heights = np.log(self.weights) - volumes
 
     def draw(self, count: int, rng: np.random.Generator) -> np.ndarray:
         """Independent points, in random order."""
         points = rng.standard_normal((count, self.dimension))
-        points *= np.sqrt(_NU / rng.chisquare(_NU, count))[:, None]
+        _, nu, scale = np.array(_RADIAL)[(rng.random(count) > _RADIAL[0][0]) * 1].T
+        points *= np.sqrt(scale * nu / rng.chisquare(nu))[:, None]
         ends = np.cumsum(rng.multinomial(count, self.weights))
         for part, mean, root in zip(
             np.split(points, ends[:-1]), self.means, self._roots, strict=True
@@ -54,9 +41,18 @@ class Mixture:
         white -= self._offsets
         white = white.reshape(len(self.weights), self.dimension, -1)
         distances = np.einsum("kdn,kdn->kn", white, white)
-        logs = self._heights[:, None] - (_NU + self.dimension) / 2 * np.log1p(distances / _NU)
-        top = logs.max(axis=0)
-        shares = np.exp(logs - top)
+        half = self.dimension / 2
+        logs = np.stack(
+            [
+                self._heights[:, None]
+                + (np.log(share) - half * np.log(np.pi * nu * scale))
+                + (special.gammaln(nu / 2 + half) - special.gammaln(nu / 2))
+                - (nu / 2 + half) * np.log1p(distances / (nu * scale))
+                for share, nu, scale in _RADIAL
+            ]
+        )
+        top = logs.max(axis=(0, 1))
+        shares = np.exp(logs - top).sum(axis=0)
         total = shares.sum(axis=0)
         return shares / total, top + np.log(total)
 
@@ -78,9 +74,24 @@ class Mixture:
             scatter = (offsets * shares[..., None]).transpose(0, 2, 1) @ offsets
             # A component with few points keeps much of its former shape.
             memory = self.dimension / 2
-            covariances = 0.9 * scatter + memory * mixture.covariances[kept]
-            mixture = Mixture(counts + 1, means, covariances / (counts + memory)[:, None, None])
+            covariances = scatter + memory * mixture.covariances[kept]
+            # Small components get more than their due, since they cover the tails.
+            shares = counts + 0.02 * counts.sum()
+            mixture = Mixture(shares, means, covariances / (counts + memory)[:, None, None])
         return mixture
+
+    def strongest(self, count: int) -> "Mixture":
+        """Without all but the heaviest components."""
+        kept = np.argsort(-self.weights)[:count]
+        return Mixture(self.weights[kept], self.means[kept], self.covariances[kept])
+
+    def patched(self, mean: np.ndarray, covariance: np.ndarray, share: float) -> "Mixture":
+        """With one more component."""
+        return Mixture(
+            np.r_[self.weights, share],
+            np.vstack([self.means, mean]),
+            np.concatenate([self.covariances, covariance[None]]),
+        )
 
     def split(self, points: np.ndarray, weights: np.ndarray, count: int) -> "Mixture":
         """Halve the `count` components that fit worst, each along its most skewed direction."""

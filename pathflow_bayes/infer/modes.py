@@ -27,7 +27,7 @@ def find_modes(density: Density, rng: np.random.Generator) -> list[Mode]:
     """Climb from several starts. The modes that matter come back, the heaviest first."""
     prior = density.over([])
     centre, _ = _climb(prior, np.zeros((1, density.dimension)))
-    widths = np.minimum(np.sqrt(np.diag(_covariances(prior, centre)[0])), 3.0)
+    widths = np.minimum(np.sqrt(np.diag(local_covariances(prior, centre)[0])), 3.0)
     starts = 12 if density.dimension <= 24 else 4
     points = centre + 0.7 * widths * rng.standard_normal((starts, density.dimension))
     points[0] = centre
@@ -54,7 +54,7 @@ def _thinned(density: Density, budget: int, rng: np.random.Generator) -> Density
     return density.over([s.subset(rng.choice(s.size, n, replace=False), 1.0) for s, n in pairs])
 
 
-def _covariances(density: Density, points: np.ndarray) -> np.ndarray:
+def local_covariances(density: Density, points: np.ndarray) -> np.ndarray:
     """The inverse curvature at each point, made positive definite."""
     count, dimension = points.shape
     step = 1e-6
@@ -76,7 +76,7 @@ def _climb(density: Density, points: np.ndarray) -> tuple[np.ndarray, np.ndarray
     for _ in range(12):
         if not len(active):
             break
-        inverse = _covariances(density, points[active])
+        inverse = local_covariances(density, points[active])
         unsettled = np.einsum("ni,nij,nj->n", slopes[active], inverse, slopes[active]) > 0.02
         active, inverse = active[unsettled], inverse[unsettled]
         reach[active] = np.maximum(reach[active], 0.1)
@@ -112,7 +112,7 @@ def _distinct(density: Density, points: np.ndarray, heights: np.ndarray) -> list
     for index in np.argsort(-heights)[: np.isfinite(heights).sum()]:
         offsets = ((points[index] - mode.point, mode.covariance) for mode in modes)
         if all(offset @ np.linalg.solve(covariance, offset) > 4 for offset, covariance in offsets):
-            covariance = _covariances(density, points[index : index + 1])[0]
+            covariance = local_covariances(density, points[index : index + 1])[0]
             volume = np.linalg.slogdet(2 * np.pi * covariance)[1] / 2
             modes.append(Mode(points[index], covariance, float(heights[index] + volume)))
     return sorted(modes, key=lambda mode: -mode.log_mass)

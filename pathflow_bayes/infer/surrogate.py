@@ -9,7 +9,7 @@ import numpy as np
 from pathflow_bayes.compile.native.density import Density, Stratum
 
 _CELLS = 256
-_FEWEST_PER_STRATUM = 96
+_FEWEST_PER_STRATUM = 128
 _HELD_VALUES = 2_000_000
 # The variance, in nats, of the misfit that the weights accept rather than move far.
 _SLACK = 0.003

@@ -50,7 +50,8 @@ class CellSum:
 class Program:
     """A block's log density, for any data of its shape. Kernels are compiled on first use.
 
-    `reports` are the named quantities that a draw implies, each an array of terms.
+    `reports` are the named quantities that a draw implies, each an array of terms. `pooled` gives
+    the position of each log variance among the parameters, and those of the effects under it.
     """
 
     compilations = 0
@@ -62,9 +63,10 @@ class Program:
         log_prior: Term,
         terms: Sequence[Term],
         reports: Mapping[Any, Any],
+        pooled: Sequence[tuple[int, list[int]]],
     ) -> None:
         self.tape, self.parameters, self.reports = tape, list(parameters), dict(reports)
-        self.log_prior = log_prior
+        self.log_prior, self.pooled = log_prior, pooled
         self.sums = [CellSum.of(term) for term in terms]
         handed_on: dict[Term, None] = {}
         for scalar in (scalar for cell_sum in self.sums for scalar in cell_sum.scalars):
@@ -92,7 +94,8 @@ class Program:
 
     def _backward(self) -> Callable[..., None]:
         adjoints = [self.tape.input(("adjoint", n), PARAMETER) for n in range(len(self.values))]
-        seeds = [(self.log_prior, 1.0), *zip(self.values[1:], adjoints[1:], strict=True)]
+        weights: list[Term] = [1.0, *adjoints[1:]]
+        seeds = zip(self.values, weights, strict=True)
         inputs = self.parameters + self.constants + adjoints
         return kernels.over_draws(inputs, gradient(seeds, self.parameters))
 
