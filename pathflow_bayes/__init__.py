@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from pathflow_bayes.ask.simulation import simulate as simulate
+    from pathflow_bayes.ask.structure import infer_structure as infer_structure
     from pathflow_bayes.describe.beliefs import EdgePrior as EdgePrior
     from pathflow_bayes.describe.likelihoods import Binomial as Binomial
     from pathflow_bayes.describe.likelihoods import Gamma as Gamma
@@ -39,6 +40,7 @@ _HOMES = {
     "Pathway": "describe.pathway",
     "Prior": "describe.priors",
     "StudentT": "describe.likelihoods",
+    "infer_structure": "ask.structure",
     "load": "model",
     "read_cells": "io.cells",
     "read_pathway": "io.networks",

@@ -9,8 +9,10 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from pathflow_bayes.ask import pointwise, summary
+from pathflow_bayes.ask import hypotheses, pointwise, prediction, summary
 from pathflow_bayes.ask.edges import Effect, effects
+from pathflow_bayes.ask.experiments import Experiment
+from pathflow_bayes.describe.perturbations import Perturbation, Perturbations
 from pathflow_bayes.errors import unknown
 from pathflow_bayes.infer.draws import Draws
 from pathflow_bayes.io.saved import write_fit
@@ -72,6 +74,116 @@ class Fit:
         A ratio that drifts is not at steady state, and describes only its own time point.
         """
         return summary.drift_table(self._plan, self._draws, tolerance, prob)
+
+    def exceeds(
+        self, edge: str, value: float, *, group: Any = None, prob: float = 0.95
+    ) -> pd.Series:
+        """The probability that an edge's ratio is above `value`, and the interval of the excess."""
+        return hypotheses.exceeds(self._plan, self._draws, self._effects, edge, value, group, prob)
+
+    def differs(
+        self, edge: str, group: Any, reference: Any, *, tolerance: float = 1.1, prob: float = 0.95
+    ) -> pd.Series:
+        """The probability that an edge's ratio differs between two groups, and by how much.
+
+        Two ratios are never exactly equal, so `probability` is that of a change beyond a fold of
+        `tolerance`, up or down. `probability_greater` is that of any rise over `reference`.
+        """
+        return hypotheses.differs(
+            self._plan, self._draws, self._effects, edge, (group, reference), tolerance, prob
+        )
+
+    def predict(
+        self,
+        perturbation: Perturbations = None,
+        *,
+        n: int = 10_000,
+        cells: Any = None,
+        seed: int | None = None,
+    ) -> pd.DataFrame:
+        """Simulate cells under a perturbation, through the whole network.
+
+        Each takes the inputs and the noise of one measured cell, and one posterior draw.
+
+        Parameters
+        ----------
+        perturbation
+            One or several of `Inhibit`, `Activate`, `Abundance` and `Clamp`. A strength that is
+            left out is the fitted one, where the fit has exactly one of that kind for the node.
+            Otherwise `Inhibit` is complete, and the others need their strength.
+        n
+            The number of cells.
+        cells
+            The table to start from. Left out: the fitted cells that had no perturbation.
+
+        Returns
+        -------
+        A column per measured node. `extrapolated` marks the cells with a parent far outside its
+        fitted range, and `attrs["notes"]` names those parents.
+        """
+        return prediction.predict(self._experiment(perturbation, cells), n, seed)
+
+    def counterfactual(
+        self, perturbation: Perturbations, *, cells: Any = None, seed: int | None = None
+    ) -> pd.DataFrame:
+        """Each of `cells` (default: the fitted ones), row for row, had it also been perturbed."""
+        experiment = Experiment.of(self._plan, self._draws, perturbation, cells, untreated=False)
+        return prediction.counterfactual(experiment, seed)
+
+    def effect(
+        self,
+        perturbation: Perturbations,
+        *,
+        cells: Any = None,
+        prob: float = 0.95,
+        seed: int | None = 0,
+    ) -> pd.DataFrame:
+        """By downstream node: its mean before and after a perturbation, and the change.
+
+        The intervals cover the parameters and the sample of cells. `extrapolated` is the share of
+        cells with a parent far outside its fitted range.
+        """
+        return prediction.effect(self._experiment(perturbation, cells), prob, seed)
+
+    def dose_response(
+        self,
+        perturbation: Perturbation,
+        doses: Iterable[float] | None = None,
+        *,
+        ic50: float | None = None,
+        alongside: Perturbations = None,
+        cells: Any = None,
+        prob: float = 0.95,
+        seed: int | None = 0,
+    ) -> prediction.Response:
+        """`effect` at each strength of a perturbation, with `.table` and `.plot()`.
+
+        `doses` are efficacies, folds or clamped values. With `ic50` they are concentrations of an
+        inhibitor, whose efficacy is dose / (dose + ic50). Those `alongside` apply at every dose.
+        """
+        return prediction.dose_response(
+            self._plan, self._draws, perturbation, doses, ic50, alongside, cells, prob, seed
+        )
+
+    def time_course(
+        self,
+        perturbation: Perturbations,
+        gamma: float | Mapping[str, float],
+        times: Iterable[float] | None = None,
+        *,
+        cells: Any = None,
+        prob: float = 0.95,
+        seed: int | None = 0,
+    ) -> prediction.Response:
+        """`effect` at each time after a perturbation, with `.table` and `.plot()`.
+
+        Snapshots hold no clock, so `gamma` gives the off-rate, for all nodes or by node.
+        """
+        experiment = self._experiment(perturbation, cells)
+        return prediction.time_course(experiment, gamma, times, prob, seed)
+
+    def _experiment(self, perturbation: Perturbations, cells: Any) -> Experiment:
+        return Experiment.of(self._plan, self._draws, perturbation, cells)
 
     def log_density(self, cells: Any = None) -> pd.DataFrame:
         """By cell and node, the log predictive density given the parents, for held-out `cells`."""

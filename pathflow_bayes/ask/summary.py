@@ -106,7 +106,7 @@ def group_table(
     plan: Plan, draws: Draws, found: Sequence[Effect], reference: Any, prob: float
 ) -> pd.DataFrame:
     """Each edge's ratio by group, and its fold change from the reference group."""
-    levels = _groups(plan)
+    levels = group_levels(plan)
     if reference is not None and str(reference) not in levels:
         raise unknown("group", reference, levels, "reference")
     base = 0 if reference is None else levels.index(str(reference))
@@ -122,7 +122,7 @@ def group_table(
 
 def drift_table(plan: Plan, draws: Draws, tolerance: float, prob: float) -> pd.DataFrame:
     """Each edge's largest change between two groups, and whether it is beyond the tolerance."""
-    levels, rows = _groups(plan), {}
+    levels, rows = group_levels(plan), {}
     if not tolerance >= 1:
         raise ValueError(f"tolerance={tolerance!r} is a fold change, so it must be at least 1.")
     # The pair is chosen for being extreme, so it is held to a level shared among all pairs.
@@ -140,7 +140,7 @@ def drift_table(plan: Plan, draws: Draws, tolerance: float, prob: float) -> pd.D
     return pd.DataFrame.from_dict(rows, orient="index").rename_axis("edge")
 
 
-def _groups(plan: Plan) -> list[str]:
+def group_levels(plan: Plan) -> list[str]:
     if "group" not in plan.cells.levels:
         raise ValueError(
             "This model has no groups. Name their column: pf.Model(..., group='time')."
