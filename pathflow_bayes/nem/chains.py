@@ -116,7 +116,9 @@ class Samples:
     attachments: np.ndarray
     sweeps: int
 
-    def to_datatree(self, signals: tuple[str, ...], learned: bool, **more: Any) -> "xarray.DataTree":
+    def to_datatree(
+        self, signals: tuple[str, ...], learned: bool, **more: Any
+    ) -> "xarray.DataTree":
         """The draws for ArviZ. `more` holds further variables shaped like `graphs`."""
         import xarray
 

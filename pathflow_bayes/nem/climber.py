@@ -18,6 +18,7 @@ _NEAR, _FAR, _ALL = 2.0, 30.0, 1e8
 # Pairs times effects up to which a search ends by scoring every step.
 _MOST_SCORED = 6e7
 _SCORED_PER_SIGNAL = 4
+_MOST_SETTLINGS = 10
 # Kicks that a close rival peak gets before the search turns back.
 _CHASE = 2
 # Bounds the kicks in a row that bring nothing, which are most of a large search's time.
@@ -75,7 +76,7 @@ class Climber:
 
     def settle(self, reach: float = _FAR) -> None:
         """Climb with fresh estimates, refitting the share if it is learned, until nothing moves."""
-        while True:
+        for _ in range(_MOST_SETTLINGS):
             before = self.score
             self.guide.forget()
             self.climb(reach, self.graph)
@@ -138,7 +139,10 @@ class _Kicker(Climber):
 
 
 def iterated_climb(
-    problem: Problem, rng: np.random.Generator, start: np.ndarray | None = None, patience: int | None = None
+    problem: Problem,
+    rng: np.random.Generator,
+    start: np.ndarray | None = None,
+    patience: int | None = None,
 ) -> np.ndarray:
     """Kick every node in turn until `patience` such rounds in a row bring nothing."""
     if patience is None:
@@ -172,7 +176,10 @@ def _kick_until_idle(
     climber.settle(_NEAR)
     last_reach = _ALL if problem.size**2 * problem.effects < _MOST_SCORED else _FAR
     idle = 0
-    while idle < patience:
+    # On a plateau small gains never run out, so the rounds are limited too.
+    for _ in range(4 * patience):
+        if idle == patience:
+            break
         idle = 0 if climber.round(everywhere=idle % 2 == 0) else idle + 1
         if idle in (0, patience):
             before = climber.score

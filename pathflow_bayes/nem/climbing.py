@@ -94,7 +94,13 @@ def estimate_steps(graph: np.ndarray, flips: np.ndarray, rules: Rules) -> np.nda
 
 @jit
 def climb(
-    evidence: Evidence, rules: Rules, state: State, guide: Guide, reach: float, rounds: int, known: np.ndarray
+    evidence: Evidence,
+    rules: Rules,
+    state: State,
+    guide: Guide,
+    reach: float,
+    rounds: int,
+    known: np.ndarray,
 ) -> bool:
     """Take steps that gain, among those estimated to lose under `reach` nats.
 
@@ -103,11 +109,12 @@ def climb(
     size = len(state.graph)
     trial, last = state.graph.copy(), state.graph.copy()
     failed = guide.failed.reshape(-1)
+    most = int(min(reach, 4 * size) * size) + 20
     for _ in range(rounds):
         refresh(evidence, state, guide)
         gains = estimate_steps(state.graph, guide.flips, rules).reshape(-1)
         moved = False
-        for index in _promising(gains, failed, reach):
+        for index in _promising(gains, failed, reach, most):
             if moved and gains[index] <= 0:
                 break
             copy(state.graph, trial)
@@ -130,7 +137,9 @@ def climb(
 
 
 @jit
-def kick(graph: np.ndarray, rules: Rules, likeness: np.ndarray, node: int, dice: np.ndarray) -> np.ndarray:
+def kick(
+    graph: np.ndarray, rules: Rules, likeness: np.ndarray, node: int, dice: np.ndarray
+) -> np.ndarray:
     """A graph in which a node, and perhaps others with like effects, have changed their place.
 
     `likeness` holds each node's cumulative weights for drawing another; `dice` is four uniforms.
@@ -171,13 +180,23 @@ def jump(evidence: Evidence, state: State, guide: Guide, graph: np.ndarray) -> N
 
 
 @inner
-def _promising(gains: np.ndarray, failed: np.ndarray, reach: float) -> np.ndarray:
+def _promising(gains: np.ndarray, failed: np.ndarray, reach: float, most: int) -> np.ndarray:
     """The steps worth scoring, best first. One that failed waits until its estimate changes."""
     chosen, count = np.empty(gains.size, np.int64), 0
     for index in range(gains.size):
         if gains[index] > -reach and gains[index] != failed[index]:
             chosen[count] = index
             count += 1
+    # Where the data say little, nearly every step looks harmless, so the bar is raised.
+    bar, rise = -reach, 0.5
+    while count > most and bar < 100:
+        bar, rise, before, count = bar + rise, rise * 1.2, count, 0
+        for place in range(before):
+            if gains[chosen[place]] > bar:
+                chosen[count] = chosen[place]
+                count += 1
+        if count == 0:
+            count = most
     # Shell's sort: numba takes seconds to compile its own.
     gap = count
     while gap > 1:

@@ -76,7 +76,9 @@ class DynamicPosterior(ChainReport):
         """The edges that are more probable than `threshold`."""
         probability, lag = self.edge_probabilities.to_numpy(), self.lags.to_numpy()
         signals = self.screen.signals
-        return graphs.to_networkx(probability > threshold, signals, probability=probability, lag=lag)
+        return graphs.to_networkx(
+            probability > threshold, signals, probability=probability, lag=lag
+        )
 
     def to_pathway(self, threshold: float = 0.5) -> Pathway:
         """The consensus as a pathway of activating edges."""

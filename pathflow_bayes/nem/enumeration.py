@@ -59,9 +59,7 @@ def best_graph(problem: Problem, good: np.ndarray) -> np.ndarray:
     return candidates[np.argmax(scores + [problem.log_prior(graph) for graph in candidates])]
 
 
-def enumerate_posterior(
-    problem: Problem, good: np.ndarray, top: int, workers: Workers
-) -> Summary:
+def enumerate_posterior(problem: Problem, good: np.ndarray, top: int, workers: Workers) -> Summary:
     """Sum over every closed graph, and over a learned unattached share with a uniform prior."""
     share_range = _SHARE_RANGE
     while True:

@@ -100,10 +100,14 @@ def to_pathway(matrix: np.ndarray, signals: Sequence[str], loops: bool) -> Pathw
     return Pathway([Edge((signals[i],), signals[j]) for i, j in pairs], map(Node, signals))
 
 
-def assemble(start: np.ndarray, fixed: np.ndarray, support: np.ndarray, least: float = 1.0) -> np.ndarray:
+def assemble(
+    start: np.ndarray, fixed: np.ndarray, support: np.ndarray, least: float = 1.0
+) -> np.ndarray:
     """Close the edges with at least this support, best first, skipping any that break a rule."""
     graph = start.copy()
-    for i, j in sorted(np.argwhere(support >= least), key=lambda pair: -float(support[tuple(pair)])):
+    for i, j in sorted(
+        np.argwhere(support >= least), key=lambda pair: -float(support[tuple(pair)])
+    ):
         if not graph[i, j]:
             trial = graph.copy()
             moves.step(trial, moves.INSERT, i, j)

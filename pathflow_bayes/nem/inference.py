@@ -45,7 +45,9 @@ class ChainReport:
     @property
     def disagreement(self) -> float:
         """The largest difference between two chains in any edge's probability."""
-        return float(np.ptp(self.samples.frequencies[..., 0], axis=0).max()) if self.samples else 0.0
+        return (
+            float(np.ptp(self.samples.frequencies[..., 0], axis=0).max()) if self.samples else 0.0
+        )
 
     @property
     def converged(self) -> bool:

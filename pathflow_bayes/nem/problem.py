@@ -74,7 +74,7 @@ class Problem:
             Rules(edges.log_odds, edges.required | edges.forbidden),
             (edges.required | np.eye(len(screen.signals), dtype=bool)).astype(np.uint8),
             float(edges.log_absent.sum()),
-            unattached,
+            None if unattached is None else float(unattached),
         )
 
     @property

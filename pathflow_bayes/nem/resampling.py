@@ -97,8 +97,8 @@ class PermutationTest:
         return plot_permutations(self)
 
     def __repr__(self) -> str:
-        how = "all" if self.exact else "a sample of"
-        return f"<PermutationTest: p = {self.p_value:.3g}, from {how} {len(self.null_scores):,} labellings>"
+        source = f"{'all' if self.exact else 'a sample of'} {len(self.null_scores):,} labellings"
+        return f"<PermutationTest: p = {self.p_value:.3g}, from {source}>"
 
 
 def permutation_test(

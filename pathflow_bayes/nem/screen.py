@@ -293,7 +293,7 @@ def _with_fitted_rates(
         screen = _with_rates(screen, counts, rates)
         problem = Problem.of(screen)
         if graph is None or round_ in (2, 5, 10, 20):
-            graph = iterated_climb(problem, rng, graph, patience=1)
+            graph = iterated_climb(problem, rng, graph, patience=int(round_ == 2))
         shown = problem.shown_probabilities(graph)
         fitted = ErrorRates(
             positive or min(_rate(np.sum(ones * (1 - shown)), np.sum(zeros * (1 - shown))), 0.49),

@@ -101,7 +101,7 @@ def simulate_time_course(
     strength: float = 2.0,
     seed: int | None = None,
 ) -> TimeCourseSimulation:
-    """Simulate log ratios at each of `times`, from a DiGraph whose edges have a `lag`, or else 1."""
+    """Simulate log ratios at each of `times`, from a DiGraph. An edge with no `lag` has lag 1."""
     rng, signals = np.random.default_rng(seed), graphs.nodes_of(graph)
     homes = _draw_attachments(len(signals), effects, unattached, None, rng)
     delays = np.where(homes >= 0, nx.floyd_warshall_numpy(graph, weight="lag")[:, homes], np.inf).T

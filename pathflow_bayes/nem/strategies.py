@@ -69,7 +69,9 @@ def modules(problem: Problem, rng: np.random.Generator) -> np.ndarray:
         if len(module) <= _MODULE_SIZE:
             graph[block] = _best_of_few(part)
         else:
-            graph[block] = _climbed(part, graphs.assemble(part.start, part.rules.fixed, graph[block]))
+            graph[block] = _climbed(
+                part, graphs.assemble(part.start, part.rules.fixed, graph[block])
+            )
     return graph
 
 

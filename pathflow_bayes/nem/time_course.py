@@ -44,7 +44,9 @@ class TimeCourse:
             )
         for time, screen in self.screens.items():
             if not isinstance(screen, Screen):
-                raise ValueError(f"Time {time:g} needs a nem.Screen, not a {type(screen).__name__}.")
+                raise ValueError(
+                    f"Time {time:g} needs a nem.Screen, not a {type(screen).__name__}."
+                )
             for effect in screen.effects[screen.effects.duplicated()]:
                 raise ValueError(f"Effect {effect!r} has several rows at time {time:g}.")
 
@@ -89,7 +91,9 @@ class TimeCourse:
         if time in table.index.names:
             table = table.reset_index(time)
         if effect is None:
-            text = [n for n, kind in table.dtypes.items() if n != time and not is_numeric_dtype(kind)]
+            text = [
+                n for n, kind in table.dtypes.items() if n != time and not is_numeric_dtype(kind)
+            ]
             effect = text[0] if text else None
         for argument, name in (("time", time), ("effect", effect)):
             if name is not None and name not in table:
