@@ -115,8 +115,10 @@ def _attempts(density: Density, request: Request, rng: np.random.Generator) -> I
     if request.method == "auto":
         if density.dimension <= _INDEPENDENCE_DIMENSIONS:
             sampler = IndependenceSampler(density, modes, rng)
-            for effort in (2, 4, 8):
-                sampler.adapt(rounds=8, enough=0.4)
+            # Longer chains meet rarer points, so their proposal is learnt for longer.
+            first = int(np.clip(5 + request.draws * request.chains // 600, 6, 16))
+            for rounds, effort in ((first, 4), (4, 8), (4, 16)):
+                sampler.adapt(rounds, enough=0.6)
                 if sampler.efficiency < 0.005:
                     break
                 yield sampler.run(*size, effort)
