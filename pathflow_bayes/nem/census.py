@@ -1,7 +1,8 @@
 """The compiled walk over every closed graph.
 
 A graph is built one column at a time, as the bit pattern of the signals that reach that column's
-signal. Graphs that share their first columns share the sum of those columns' terms.
+signal. Graphs that share their first columns share the sum of those columns' terms. Each graph
+first gets a quick ceiling on its score, and only those that may matter are scored in full.
 """
 
 import math
@@ -11,13 +12,15 @@ import numpy as np
 
 from pathflow_bayes.nem import kernel
 from pathflow_bayes.nem.kernel import SHIFTS, Evidence, State
-from pathflow_bayes.nem.vectormath import inlined, inner, jit, sum_log_blend
+from pathflow_bayes.nem.vectormath import copy, inlined, inner, jit, log_ceiling, sum_log_blend
 
 # Terms are held above this floor; a sum anywhere near it is redone by the kernel.
 LOG_FLOOR = -460.0
 _NEAR_FLOOR = 1e-170
-# Ten million graphs this far below the best hold under 1e-10 of the posterior together.
-_NEGLIGIBLE = 40.0
+# The ceiling works in single precision, on terms raised to this floor.
+ROUGH_FLOOR = 1e-30
+# The graphs that are left out hold under this share of the posterior together.
+LEFT_OUT = 1e-7
 
 # Positions in Tally.sums.
 GRAPHS, MASS = range(2)
@@ -34,9 +37,10 @@ class Tables(NamedTuple):
     allowed: np.ndarray  # signal by pattern
     shares: np.ndarray  # quadrature nodes for the unattached share; one if it is fixed
     log_widths: np.ndarray  # their log weights
-    slack: float  # the most that any share can gain on the middle one
+    rough_terms: np.ndarray  # pattern by effect: the last column's weighted terms
+    rough_none: np.ndarray  # effect
     reference: float  # a score near the best, to which masses are relative
-    summing: bool  # False if only the best graphs are wanted
+    least: float  # the lowest score that counts; huge if only the best graphs are wanted
 
 
 class Tally(NamedTuple):
@@ -81,9 +85,9 @@ def walk(
     # What each unit of a column's term adds to the attachment mass, summed over the graphs below.
     flows, flowing = np.zeros((size + 1, effects)), np.zeros(size + 1, np.bool_)
     scores = np.empty(tables.shares.size)
-    share = tables.shares[scores.size // 2]
+    rough_before = np.zeros(effects, np.float32)
     if evidence.best_only:
-        attached[0] = none
+        copy(none, attached[0])
     j = 0
     while j >= 0:
         pattern = patterns[j]
@@ -102,25 +106,56 @@ def walk(
             j -= 1
             continue
         priors[j + 1] = priors[j] + tables.priors[j, pattern]
-        before, after = attached[j], attached[j + 1]
+        if j + 1 == size:
+            tally.sums[GRAPHS] += 1
+            ceiling = priors[size] + _ceiling(tables, rough_before, pattern, evidence.best_only)
+            if ceiling < min(tally.top_scores[-1], tables.least):
+                continue
         if evidence.best_only:
             for e in range(effects):
-                after[e] = max(before[e], size * weights[j, e] * terms[pattern, e])
+                attached[j + 1, e] = max(attached[j, e], size * weights[j, e] * terms[pattern, e])
         else:
             for e in range(effects):
-                after[e] = before[e] + weights[j, e] * terms[pattern, e]
-        if j + 1 < size:
-            j += 1
-            continue
-        tally.sums[GRAPHS] += 1
-        middle = priors[size] + tables.shifts + sum_log_blend(share, none, 1 - share, after)
-        least = tally.top_scores[-1]
-        if tables.summing:
-            least = min(least, tables.reference - _NEGLIGIBLE)
-        if middle + tables.slack > least:
+                attached[j + 1, e] = attached[j, e] + weights[j, e] * terms[pattern, e]
+        if j + 1 == size:
+            prior, flow = priors[size], flows[size]
             flowing[size] = _count(
-                evidence, state, tables, patterns, priors[size], after, scores, flows[size], tally
+                evidence, state, tables, patterns, prior, attached[size], scores, flow, tally
             )
+            continue
+        j += 1
+        for e in range(effects if j + 1 == size else 0):
+            rough_before[e] = max(attached[j, e], ROUGH_FLOOR)
+
+
+@inlined
+def _ceiling(tables: Tables, before: np.ndarray, pattern: int, best_only: bool) -> float:
+    """More than the log likelihood can be, at any of the shares, with this last column."""
+    shares, none, last = tables.shares, tables.rough_none, tables.rough_terms
+    low, middle, high = shares[0], shares[shares.size // 2], shares[-1]
+    share, rest = np.float32(middle), np.float32(1 - middle)
+    logs = slope = curvature = np.float32(0)
+    if best_only:
+        signals = np.float32(len(tables.weights))
+        for e in range(none.size):
+            logs += log_ceiling(max(none[e], before[e], signals * last[pattern, e]))
+        return tables.shifts + logs
+    if shares.size == 1:
+        for e in range(none.size):
+            logs += log_ceiling(share * none[e] + rest * (before[e] + last[pattern, e]))
+        return tables.shifts + logs
+    for e in range(none.size):
+        attached = before[e] + last[pattern, e]
+        blend = share * none[e] + rest * attached
+        pull = (none[e] - attached) / blend
+        logs += log_ceiling(blend)
+        slope += pull
+        curvature += pull * pull
+    # Where 1 + x is at most `stretch`, log(1 + x) is at most x - x^2 / (2 * stretch).
+    stretch = max(high / middle, (1 - low) / (1 - middle))
+    bend = curvature / stretch + 1e-30
+    step = min(max(slope / bend, low - middle), high - middle)
+    return tables.shifts + logs + step * (slope - step * bend / 2)
 
 
 @inner
@@ -148,27 +183,37 @@ def _count(
         none, attached, base = state.none, state.attached, prior + state.scalars[SHIFTS]
         if shares.size == 1:
             base = prior + exact - sum_log_blend(shares[0], none, 1 - shares[0], attached)
-    top = -1e300
-    for node in range(shares.size):
-        blend = sum_log_blend(shares[node], none, 1 - shares[node], attached)
-        scores[node] = base + blend + tables.log_widths[node]
-        top = max(top, scores[node])
+    # The likelihood has one peak in the share, so each way out ends once it is low and falling.
+    low = min(tables.least, tally.top_scores[-1] - 20)
+    top = at_middle = -1e300
+    scores[:] = top
+    for direction in (1, -1):
+        node, before = shares.size // 2 - (direction < 0), at_middle
+        while 0 <= node < shares.size:
+            here = base + sum_log_blend(shares[node], none, 1 - shares[node], attached)
+            at_middle = here if node == shares.size // 2 else at_middle
+            scores[node] = here + tables.log_widths[node]
+            top = max(top, scores[node])
+            if here < min(before, low):
+                break
+            node, before = node + direction, here
     relative = 0.0
     for node in range(shares.size):
-        scores[node] = math.exp(scores[node] - top)
+        scores[node] = math.exp(scores[node] - top) if scores[node] > top - 50 else 0.0
         relative += scores[node]
     _rank(tally, top + math.log(relative), patterns)
-    if not tables.summing or top < tables.reference - _NEGLIGIBLE:
+    if top + math.log(relative) < tables.least:
         return False
 
     scale = math.exp(min(top - tables.reference, 200.0))
     tally.sums[MASS] += scale * relative
     for j in range(patterns.size):
         tally.pattern_mass[j, patterns[j]] += scale * relative
+    slight = math.exp(tables.least - tables.reference) / shares.size
     for node in range(shares.size):
         share, mass = shares[node], scale * scores[node]
         tally.share_mass[node] += mass
-        for e in range(none.size if mass > 1e-18 else 0):
+        for e in range(none.size if mass > slight else 0):
             flow[e] += mass * (1 - share) / (share * none[e] + (1 - share) * attached[e])
     if floored:  # The tables' terms do not apply, so the kernel's are used at once.
         for j in range(patterns.size):

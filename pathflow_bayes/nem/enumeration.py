@@ -104,23 +104,25 @@ def _tables(problem: Problem, good: np.ndarray, share_range: float, summing: boo
     shift = logs.max(axis=0)  # The empty pattern keeps this from falling below 0.
     none = np.exp(np.maximum(-shift, census.LOG_FLOOR)) * (problem.unattached != 0)
     shares, widths = _quadrature(problem, good, share_range)
-    middle = shares[len(shares) // 2]
-    slack = 0.0
-    if len(shares) > 1:
-        slack = problem.effects * np.log(max(shares[-1] / middle, (1 - shares[0]) / (1 - middle)))
+    terms = np.exp(np.maximum(logs - shift, census.LOG_FLOOR))
+    weights = np.exp(evidence.log_weights)
+    reference = problem.score(good) - evidence.constant - problem.empty_prior
+    reference += np.log(widths[len(widths) // 2])  # About what `good` scores, over all shares.
+    negligible = np.log(census.LEFT_OUT / GRAPH_COUNTS[problem.size])
     broken = problem.rules.fixed[:, :, None] & (bits[:, None] != problem.start[:, :, None])
     return Tables(
-        np.exp(np.maximum(logs - shift, census.LOG_FLOOR)),
-        np.exp(evidence.log_weights),
+        terms,
+        weights,
         none,
         float(shift.sum()),
         problem.rules.log_odds.T @ bits,
         np.ascontiguousarray(~broken.any(axis=0)),
         shares,
         np.log(widths),
-        float(slack),
-        problem.score(good) - evidence.constant - problem.empty_prior,
-        summing,
+        np.maximum(terms * weights[-1], census.ROUGH_FLOOR).astype(np.float32),
+        np.maximum(none, census.ROUGH_FLOOR).astype(np.float32),
+        float(reference),
+        float(reference + negligible) if summing else -_UNFILLED,
     )
 
 

@@ -22,6 +22,7 @@ LARGEST_EXPONENT = 690.0
 _LN2 = math.log(2.0)
 _TAYLOR = tuple(1 / math.factorial(power) for power in range(11, -1, -1))
 _MANTISSA, _ONE = (1 << 52) - 1, 1023 << 52
+_LOG_PER_BIT, _LOG_OF_NO_BITS = np.float32(_LN2 / 2**23), np.float32(0.06 - 127 * _LN2)
 # Mantissas are below 2, so this many multiply without overflow.
 _BLOCK = 1000
 
@@ -43,6 +44,12 @@ def split(x: float) -> tuple[Any, Any]:
     """A positive number's power of two, and the factor between 1 and 2 that is left."""
     bits = np.float64(x).view(np.int64)
     return (bits >> 52) - 1023, np.int64((bits & _MANTISSA) | _ONE).view(np.float64)
+
+
+@inlined
+def log_ceiling(x: Any) -> Any:
+    """From 0 to 0.06 more than the log of a positive float32, read off its bits."""
+    return np.float32(np.float32(x).view(np.int32)) * _LOG_PER_BIT + _LOG_OF_NO_BITS
 
 
 @inlined

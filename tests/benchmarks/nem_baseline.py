@@ -1,18 +1,20 @@
 """What the NEM benchmarks measure against: plain NumPy, with no tricks."""
 
+import time
+
 import numpy as np
+
+from pathflow_bayes import nem
 
 
 def plain_score(ratios, graph, unattached):
-    logs = ratios @ graph
-    top = np.maximum(logs.max(axis=1), 0)
-    attached = np.exp(logs - top[:, None]).mean(axis=1)
-    return np.sum(top + np.log(unattached * np.exp(-top) + (1 - unattached) * attached))
+    return np.log(unattached + (1 - unattached) * np.exp(ratios @ graph).mean(axis=1)).sum()
 
 
-def plain_greedy(ratios, unattached):
-    """Insert-only hill climbing that rescores each candidate in full."""
-    graph = np.eye(ratios.shape[1])
+def plain_greedy(screen):
+    """Insert-only hill climbing that rescores each candidate in full. Returns a closed matrix."""
+    ratios = screen.log_ratios.to_numpy()
+    graph, unattached = np.eye(ratios.shape[1]), 1 / (ratios.shape[1] + 1)
     best = plain_score(ratios, graph, unattached)
     while True:
         candidates = [
@@ -20,5 +22,28 @@ def plain_greedy(ratios, unattached):
         ]
         scores = [plain_score(ratios, candidate, unattached) for candidate in candidates]
         if not scores or max(scores) <= best:
-            return graph, best
+            return graph
         graph, best = candidates[np.argmax(scores)], max(scores)
+
+
+def timed(work, *arguments, **options):
+    """The seconds that a call takes, and its result."""
+    start = time.perf_counter()
+    result = work(*arguments, **options)
+    return time.perf_counter() - start, result
+
+
+def race(name, screen, target):
+    """Time `auto` against the baseline on one core, and return the baseline's seconds."""
+    nem.search(nem.simulate(10, 50, seed=0).screen)  # Loads the compiled code.
+    baseline = timed(plain_greedy, screen)[0]
+    default, fixed = (
+        np.mean([timed(nem.search, screen, unattached=share, seed=seed)[0] for seed in range(5)])
+        for share in (None, 1 / (len(screen.signals) + 1))
+    )
+    print(
+        f"{name}: baseline {baseline:.2f} s; auto {default:.3f} s, {baseline / default:.0f} times "
+        f"as fast; at the baseline's unattached share {fixed:.3f} s, {baseline / fixed:.0f} times "
+        f"(target: {target})"
+    )
+    return baseline

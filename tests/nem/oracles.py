@@ -9,6 +9,8 @@ import numpy as np
 import pandas as pd
 from scipy.special import logsumexp
 
+from pathflow_bayes import nem
+
 REFERENCE = Path(__file__).parents[1] / "reference"
 
 # With unattached = 1 / (n + 1).
@@ -27,6 +29,10 @@ BEST_KNOWN = {
 
 def reference_table(name):
     return pd.read_csv(REFERENCE / "screens" / f"{name}.csv", index_col=0)
+
+
+def reference_screen(name):
+    return nem.Screen.from_log_ratios(reference_table(name))
 
 
 def is_closed(matrix):
