@@ -20,8 +20,8 @@ class Cells:
     """The columns that a model uses, on the linear scale.
 
     `values` and `totals` are by node. `codes` and `levels` are by role: "replicate", "group" and
-    "condition". `frame` holds the same columns under their own names. Given `like`, the cells of
-    a fitted model, levels keep their codes and new ones follow.
+    "condition". `frame` holds the same columns under their own names, and `unused` the rest.
+    Given `like`, the cells of a fitted model, levels keep their codes and new ones follow.
     """
 
     def __init__(
@@ -51,6 +51,7 @@ class Cells:
                 frame[column] = values
         frame = self._linear(frame, arcsinh, sizes)
         self.frame = frame[list(dict.fromkeys([*numeric, *roles.values()]))]
+        self.unused = frame.drop(columns=self.frame.columns)
 
         self.values = {name: frame[column].to_numpy() for name, column in self.columns.items()}
         self.totals: dict[str, Any] = dict(settings.totals) | {

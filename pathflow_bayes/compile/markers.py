@@ -106,7 +106,8 @@ class Marker:
         mass, levels = _posterior(grid, shape)
         mass = (mass + 1e-300) / (mass + 1e-300).sum(axis=1, keepdims=True)
         mean = (mass * levels).sum(axis=1)
-        variance = np.log((mass * levels**2).sum(axis=1) / mean**2)
+        # Matching the mean root, not the mean square, suits curves that saturate.
+        variance = 4 * np.log(mean / (mass * np.sqrt(levels)).sum(axis=1) ** 2)
         return grid * self.typical, mean * np.exp(-variance / 2) * self.typical, variance
 
 

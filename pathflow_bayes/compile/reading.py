@@ -162,12 +162,14 @@ class Reading:
         if self.noisy:
             spread, centres = self._spread
             points = self._centred(data, cells, rows, dict(centres))
-            for name, score, curvature in zip(self.noisy, *spread.derivatives(points), strict=True):
+            columns = (*spread.derivatives(points), spread.slope_errors(points))
+            for name, *found in zip(self.noisy, *columns, strict=True):
                 # A cell at a limit has no reading to correct, nor has a dose.
                 read = np.full(len(rows), float(not self.markers[name].designed))
                 for end in self.markers[name].limits:
                     read[self.markers[name].at(end, cells.values[name][rows])] = 0.0
-                data["score", name], data["curvature", name] = score * read, curvature * read
+                for kind, column in zip(("score", "curvature", "score_error"), found, strict=True):
+                    data[kind, name] = column * read
         return data
 
     @cached_property
@@ -201,8 +203,7 @@ class Reading:
             if parent.blurred:
                 data["blur", parent.name] = blur
         if cells.log_size is not None:
-            weights, intercept = self._size_weights
-            data["size",] = np.exp(weights @ self._size_evidence(cells, rows) + intercept)
+            data["size",] = np.exp(self._log_size(cells, rows))
             data |= {("level", name): data["level", name] / data["size",] for name in self._stained}
         return data
 
@@ -210,21 +211,23 @@ class Reading:
     def _stained(self) -> list[str]:
         return [p.name for p in self.equation.parents if not self.markers[p.name].designed]
 
-    def _size_evidence(self, cells: Cells, rows: np.ndarray) -> np.ndarray:
-        levels = (self.markers[name].level(cells.values[name][rows])[0] for name in self._stained)
-        return np.stack([np.asarray(cells.log_size)[rows], *map(np.log, levels)])
-
-    @cached_property
-    def _size_weights(self) -> tuple[np.ndarray, float]:
-        """The best linear guess at log size from its markers' mean and the log parents.
+    def _log_size(self, cells: Cells, rows: np.ndarray) -> np.ndarray:
+        """The expected log size, given its markers' mean and the log parents.
 
         An error in the markers' mean would divide parent and child alike and pass for an edge.
-        What is left of it after this regression is uncorrelated with the parents.
+        What is left of it here is unrelated to the parents.
         """
+        logs, error = self._size_evidence(cells, rows), self.cells.size_error
+        return logs[:, 0] + (error * self._size_spread.derivatives(logs)[0][0] if error else 0.0)
+
+    def _size_evidence(self, cells: Cells, rows: np.ndarray) -> np.ndarray:
+        levels = (self.markers[name].level(cells.values[name][rows])[0] for name in self._stained)
+        return np.column_stack([np.asarray(cells.log_size)[rows], *map(np.log, levels)])
+
+    @cached_property
+    def _size_spread(self) -> Spread:
         logs = self._size_evidence(self.cells, self.rows(self.cells))
-        weights = np.eye(len(logs))[0]
-        weights -= self.cells.size_error * np.linalg.pinv(np.atleast_2d(np.cov(logs)))[0]
-        return weights, float(logs[0].mean() - weights @ logs.mean(axis=1))
+        return Spread.fit(logs, np.eye(logs.shape[1])[0] * self.cells.size_error**0.5)
 
     @cached_property
     def _spread(self) -> tuple[Spread, dict[tuple[int, ...], np.ndarray]]:

@@ -233,6 +233,8 @@ class Builder:
     def _add_parent_noise(self, equation: Equation, data: Data) -> None:
         # By child, not by parent: children then share no parameter, and each may see the parent's
         # activity through a different error.
+        if any(parent.noise != "none" for parent in equation.parents):
+            self._positive("parent_skew", equation.name)
         for parent in equation.parents:
             link = (parent.name, equation.name)
             if parent.noise == "estimated":

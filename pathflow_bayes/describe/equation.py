@@ -177,7 +177,8 @@ class Equation:
                     else value("parent_noise", name, self.name)
                 )
                 # Tweedie's formula, from the slope and curvature of the parents' log density.
-                shift = sd**2 * data["score", name]
+                doubt = math.log(value("parent_skew", self.name)) * data["score_error", name]
+                shift = sd**2 * (data["score", name] + doubt)
                 variance = variance + sd**2 * (1 - sd**2 * data["curvature", name])
             for end in parent.piles:
                 piled = data[f"at_{end}", name]

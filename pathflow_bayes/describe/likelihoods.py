@@ -96,12 +96,17 @@ class StudentT(Likelihood):
         # arcsinh(level / cofactor) up to a constant.
         return math.log(level + math.sqrt(level**2 + noise["cofactor"] ** 2))
 
+    def _squared_scale(self, variance: Any, noise: Noise) -> Any:
+        # The t that best fits a Gaussian has a smaller scale than that Gaussian's sd.
+        nu = self.nu or noise["nu"]
+        return noise["noise"] ** 2 + variance * (nu / (nu + 2))
+
     def _stretch(self, y: Any, noise: Noise, math: Any) -> Any:
         return y**2 + noise["cofactor"] ** 2 if "cofactor" in noise else 1.0
 
     def log_density(self, y: Any, location: Any, variance: Any, noise: Noise, math: Any) -> Any:
         nu = self.nu or noise["nu"]
-        width = nu * (noise["noise"] ** 2 + variance)
+        width = nu * self._squared_scale(variance, noise)
         residual = self.link(y, noise, math) - location
         return (
             (math.gammaln((nu + 1) / 2) - math.gammaln(nu / 2) - 0.5 * float(np.log(np.pi)))
@@ -112,7 +117,7 @@ class StudentT(Likelihood):
     def score(self, y: Any, location: Any, variance: Any, noise: Noise, math: Any) -> Any:
         # Hill's (1970) expansion: unlike the incomplete beta function, it has a cheap gradient.
         nu = self.nu or noise["nu"]
-        t = (self.link(y, noise, math) - location) / math.sqrt(noise["noise"] ** 2 + variance)
+        t = (self.link(y, noise, math) - location) / math.sqrt(self._squared_scale(variance, noise))
         excess = t**2 / nu + 1e-8
         w, b = (nu - 0.5) * math.log(1 + excess), 48 * (nu - 0.5) ** 2
         series = (((-0.4 * w - 3.3) * w - 24) * w - 85.5) / (0.8 * w**2 + 100 + b) + w + 3
@@ -123,11 +128,13 @@ class StudentT(Likelihood):
         return self.keeping(t, noise)
 
     def residual(self, y: Any, location: Any, variance: Any, noise: Noise) -> Any:
-        return (self.link(y, noise, NUMPY) - location) / np.sqrt(noise["noise"] ** 2 + variance)
+        return (self.link(y, noise, NUMPY) - location) / np.sqrt(
+            self._squared_scale(variance, noise)
+        )
 
     def keeping(self, residual: Any, noise: Noise) -> Response:
         def value(location: Any, variance: Any) -> Any:
-            linked = location + residual * np.sqrt(noise["noise"] ** 2 + variance)
+            linked = location + residual * np.sqrt(self._squared_scale(variance, noise))
             if "cofactor" not in noise:
                 return linked
             return noise["cofactor"] * np.sinh(np.clip(linked - np.log(noise["cofactor"]), -99, 99))

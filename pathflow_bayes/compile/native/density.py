@@ -142,7 +142,7 @@ class Density:
     def with_gradient(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The log density at each point, and its gradient."""
         totals, gradients = self._evaluate(points, "gradient")
-        failed = ~np.isfinite(totals + gradients.sum(axis=1))
+        failed = ~(np.isfinite(totals) & np.isfinite(gradients).all(axis=1))
         totals[failed], gradients[failed] = -np.inf, 0.0
         return totals, gradients
 
