@@ -58,9 +58,9 @@ class EdgePrior:
     ----------
     knowledge
         A Pathway; a DiGraph; a square DataFrame of beliefs, from (rows) by to (columns); an edge
-        table with the columns source, target and optionally belief and sign; or the path of a
-        network file. A square array has no names and follows the order of the signals. An edge
-        with no belief of its own has belief 1.
+        table with the columns source, target and optionally belief and sign; a list of pairs;
+        or the path of a file that holds a network or a square table. A square array has no names
+        and follows the order of the signals. An edge with no belief of its own has belief 1.
     scale
         How far the data may pull an edge from its belief: small is firm. None integrates the
         scale out, which gives a fully believed edge odds of 9 to 1.
@@ -99,9 +99,11 @@ class EdgePrior:
         if not 0 <= sparsity < math.inf:
             raise ValueError(f"sparsity is a cost per edge of 0 nats or more, not {sparsity}.")
         if isinstance(knowledge, str | PathLike):
-            from pathflow_bayes.io.networks import read_pathway
+            from pathflow_bayes.io.knowledge import read_knowledge
 
-            knowledge = read_pathway(str(knowledge))
+            knowledge = read_knowledge(str(knowledge))
+        elif isinstance(knowledge, list) and all(map(_is_edge, knowledge)):
+            knowledge = nx.DiGraph(list(_pairs(knowledge)))
         self._knowledge, self._scale = knowledge, scale
         self._absent, self._sparsity, self._partial = absent, sparsity, partial
         self._required, self._forbidden = _pairs(required), _pairs(forbidden)
@@ -112,6 +114,11 @@ class EdgePrior:
         self._hidden = {node.name for node in nodes if node.hidden}
         self._names, statements = _statements(knowledge)
         self._beliefs, self._signs = _merged(statements)
+
+    @property
+    def knowledge(self) -> Any:
+        """What the prior was made of; for a file, what was read from it."""
+        return self._knowledge
 
     @property
     def scale(self) -> float | None:
@@ -267,6 +274,12 @@ def _widest_paths(weights: np.ndarray, kept: int) -> np.ndarray:
         through = np.minimum(weights[block[0], via], weights[via, block[1]])
         weights[block] = np.maximum(weights[block], through)
     return weights[:kept, :kept]
+
+
+def _is_edge(item: Any) -> bool:
+    return isinstance(item, str) or (
+        isinstance(item, tuple | list) and all(isinstance(end, str) for end in item)
+    )
 
 
 def _pairs(edges: Iterable[Pair | str]) -> tuple[Pair, ...]:

@@ -35,7 +35,8 @@ class ScreenTable:
     Attributes
     ----------
     values
-        Effects by perturbations. Columns with the same name are replicates.
+        Effects by perturbations. Columns with the same name are replicates. Where the file has a
+        column of times, the index has the levels "time" and "effect", for `nem.TimeCourse`.
     kind
         "pvalues", "binary" or "expression" (on a log scale), or None where the file cannot tell.
     control
@@ -163,7 +164,13 @@ def _values(table: pd.DataFrame, label: str, where: str) -> tuple[pd.DataFrame, 
         raise ValueError(f"{where} has no rows.")
     columns = [column for _, column in table.items()]
     naming = [_is_text(column) or fold(column.name) in _IDENTIFIERS for column in columns]
-    effects = _effects(table.index, [c for c, names in zip(columns, naming, strict=True) if names])
+    labels = [column for column, names in zip(columns, naming, strict=True) if names]
+    effects = _effects(table.index, [column for column in labels if fold(column.name) != "time"])
+    for column in labels:
+        if fold(column.name) == "time" and column.nunique() > 1:
+            times = tables.to_numbers(column, where)
+            effects = pd.MultiIndex.from_arrays([times, effects], names=["time", "effect"])
+            break
     numbers = [column for column, names in zip(columns, naming, strict=True) if not names]
     raw, adjusted = header_among(table, _RAW_P), header_among(table, _ADJUSTED_P)
     tested = bool(adjusted or header_among(table, _FOLD_CHANGE) or (raw and fold(raw) != "p"))

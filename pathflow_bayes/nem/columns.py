@@ -12,6 +12,11 @@ from pathflow_bayes.errors import unknown
 type Targets = Mapping[str, str | Sequence[str] | None]
 type Columns = str | Iterable[str] | None
 
+# Columns with these names are hardly genes. CTRL in capitals is one.
+_CONTROL = re.compile(
+    r"(?!CTRL$)(?i:control|ctrl|untreated|(un)?stimulated|dmso|vehicle|mock|ntc|non.?targeting)"
+)
+
 
 def numbers(table: Any, valid: Callable[[np.ndarray], np.ndarray], rule: str) -> pd.DataFrame:
     """The table as floats, NaN where missing. An entry that is not `valid` is an error."""
@@ -23,6 +28,8 @@ def numbers(table: Any, valid: Callable[[np.ndarray], np.ndarray], rule: str) ->
         )
     if table.empty:
         raise ValueError(f"The screen has {len(table)} effects and {table.shape[1]} columns.")
+    if "time" in (str(name).lower() for name in (*table.index.names, *table.columns)):
+        raise ValueError("The table has times. Make a nem.TimeCourse of it, or keep one time.")
     try:
         values = table.to_numpy(float, na_value=np.nan)
         missing = np.isnan(values)
@@ -79,6 +86,11 @@ def perturbations(
     for position in np.flatnonzero(~np.broadcast_to(controls, len(names))):
         name = names[position]
         hit = targets.get(table.columns[position], targets.get(name, name))
+        if _CONTROL.fullmatch(name) and not {name, table.columns[position]} & set(targets):
+            raise ValueError(
+                f"Column {name!r} (number {position + 1}) would be read as a perturbed gene. Name "
+                "it as a control, leave it out, or say with targets= what it perturbs."
+            )
         if isinstance(hit, str):
             parts = [part.strip() for part in hit.split(separator)] if separator else [hit]
             hit = parts if all(parts) else [hit]  # `Ca2+` is one name.

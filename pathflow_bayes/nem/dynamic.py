@@ -20,6 +20,7 @@ from pathflow_bayes.nem.inference import ChainReport
 from pathflow_bayes.nem.moves import Rules
 from pathflow_bayes.nem.network import attachment_table
 from pathflow_bayes.nem.problem import Problem
+from pathflow_bayes.nem.screen import Screen
 from pathflow_bayes.nem.time_course import TimeCourse
 from pathflow_bayes.parallel import Workers
 
@@ -35,8 +36,14 @@ class DynamicPosterior(ChainReport):
     """The posterior over direct edges and their lags. Lags are in the units of the times."""
 
     samples: Samples
+    screen: Screen
     step: float
     learned_unattached: bool
+
+    @property
+    def signals(self) -> tuple[str, ...]:
+        """The time course's signals."""
+        return self.screen.signals
 
     @property
     def edge_probabilities(self) -> pd.DataFrame:
@@ -80,6 +87,11 @@ class DynamicPosterior(ChainReport):
             probability > threshold, signals, probability=probability, lag=lag
         )
 
+    def describe(self) -> str:
+        """The consensus in one line."""
+        edges = [f"{a} -> {b} (lag {lag:g})" for a, b, lag in self.graph.edges(data="lag")]
+        return ", ".join(edges) or "no edge"
+
     def to_pathway(self, threshold: float = 0.5) -> Pathway:
         """The consensus as a pathway of activating edges."""
         return Pathway.from_networkx(self.consensus(threshold))
@@ -104,8 +116,7 @@ class DynamicPosterior(ChainReport):
         return self.draw().svg
 
     def __repr__(self) -> str:
-        edges = [f"{a} -> {b} (lag {lag:g})" for a, b, lag in self.graph.edges(data="lag")]
-        return f"<DynamicPosterior ({self._verdict()}): {', '.join(edges) or 'no edge'}>"
+        return f"<DynamicPosterior ({self._verdict()}): {self.describe()}>"
 
 
 def dynamic_posterior(
@@ -146,6 +157,6 @@ def dynamic_posterior(
         start=edges.required.astype(np.uint8),
     )
     samples = run_chains(problem, longest, chains, draws, tolerance, max_sweeps, seed, workers)
-    result = DynamicPosterior(screen, samples, course.step, unattached is None)
+    result = DynamicPosterior(samples, screen, course.step, unattached is None)
     result.warn_of_disagreement()
     return result

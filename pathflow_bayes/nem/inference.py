@@ -1,6 +1,7 @@
 """The posterior over closed graphs."""
 
 import warnings
+from abc import ABC, abstractmethod
 from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
@@ -27,16 +28,20 @@ AGREEMENT = 0.05
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class ChainReport:
+class ChainReport(ABC):
     """Whether a result's chains agree. An exact result has no chains, and always does."""
 
-    screen: Screen
     samples: Samples | None
+
+    @property
+    @abstractmethod
+    def signals(self) -> tuple[str, ...]:
+        """The names of the graph's nodes."""
 
     @property
     def chain_edge_probabilities(self) -> pd.DataFrame:
         """Each chain's own probability for each edge: edges by chains."""
-        signals = self.screen.signals
+        signals = self.signals
         apart = ~np.eye(len(signals), dtype=bool)
         pairs = pd.MultiIndex.from_product([signals] * 2, names=["from", "to"])[apart.ravel()]
         values = 1 - self.samples.frequencies[:, apart, 0].T if self.samples else None
@@ -66,8 +71,8 @@ class ChainReport:
         if not self.converged:
             warnings.warn(
                 f"The chains disagree on {len(self.disagreements)} edges, by up to "
-                f"{self.disagreement:.2f}, so those averages are unreliable. See .disagreements, "
-                "and raise max_sweeps.",
+                f"{self.disagreement:.2f}, so those averages are unreliable. The result's "
+                "disagreements table lists them; a higher max_sweeps may settle them.",
                 stacklevel=3,
             )
 
@@ -101,6 +106,11 @@ class Posterior(EdgeSupport, ChainReport):
     top_probabilities: np.ndarray
     unattached: float
     n_graphs: int
+
+    @property
+    def signals(self) -> tuple[str, ...]:
+        """The screen's signals."""
+        return self.screen.signals
 
     @property
     def exact(self) -> bool:

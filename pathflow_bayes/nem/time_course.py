@@ -74,6 +74,16 @@ class TimeCourse:
         return cls._from_long(table, Screen.from_log_ratios, **options)
 
     @classmethod
+    def from_densities(cls, table: pd.DataFrame, **options: Any) -> "TimeCourse":
+        """From likelihood ratios that are not logged."""
+        return cls._from_long(table, Screen.from_densities, **options)
+
+    @classmethod
+    def from_expression(cls, table: pd.DataFrame, **options: Any) -> "TimeCourse":
+        """From replicate expression values, with controls at every time."""
+        return cls._from_long(table, Screen.from_expression, **options)
+
+    @classmethod
     def from_pvalues(cls, table: pd.DataFrame, **options: Any) -> "TimeCourse":
         """From raw p-values."""
         return cls._from_long(table, Screen.from_pvalues, **options)
@@ -107,9 +117,19 @@ class TimeCourse:
             except ValueError as error:
                 raise ValueError(f"At time {moment}: {error}") from None
         course = cls(screens, step)
-        if len(course.stacked()[0].effects) == len(table):
+        if len(course.effects) == len(table):
             raise ValueError("No effect appears at two times. Name their column with effect=.")
         return course
+
+    @property
+    def signals(self) -> tuple[str, ...]:
+        """The genes that are perturbed at any time."""
+        return self.stacked()[0].signals
+
+    @property
+    def effects(self) -> pd.Index:
+        """The effects that are measured at any time."""
+        return self.stacked()[0].effects
 
     def stacked(self) -> tuple[Screen, np.ndarray]:
         """One screen with a column for each time and perturbation, and each one's time in steps."""
@@ -127,8 +147,7 @@ class TimeCourse:
         return stacked, steps.repeat([len(screen.perturbations) for screen in screens])
 
     def __repr__(self) -> str:
-        screen = self.stacked()[0]
         return (
-            f"<TimeCourse: {len(screen.effects):,} effects at times {listing(self.screens)}; "
-            f"signals {listing(screen.signals)}>"
+            f"<TimeCourse: {len(self.effects):,} effects at times {listing(self.screens)}; "
+            f"signals {listing(self.signals)}>"
         )

@@ -21,6 +21,7 @@ _EVIDENCE = LinearSegmentedColormap.from_list("evidence", [style.ORANGE, "white"
 _PROBABILITY = LinearSegmentedColormap.from_list("probability", ["white", style.BLUE])
 # More panels or labels than these cannot be read.
 _MOST_PANELS, _MOST_LABELS = 48, 120
+_MOST_STRIPES = 700
 
 
 def plot_effects(network: "Network") -> Figure:
@@ -37,8 +38,11 @@ def plot_effects(network: "Network") -> Figure:
     figure, axes = plt.subplots(figsize=(10, _inches(len(rows)) + 0.8), layout="constrained")
     limit = np.quantile(np.abs(ratios), 0.9) or 1.0
     extent = (0, len(homes), len(rows) - 0.5, -0.5)
-    image = axes.imshow(ratios, _EVIDENCE, aspect="auto", vmin=-limit, vmax=limit, extent=extent)
-    image.set_interpolation("nearest" if len(homes) < 900 else "auto")
+    # Effects that share a pixel are averaged here, for matplotlib would blur the rows too.
+    cuts = np.unique(np.linspace(0, len(homes), _MOST_STRIPES + 1).astype(int))
+    stripes = np.add.reduceat(ratios.clip(-limit, limit), cuts[:-1], axis=1) / np.diff(cuts)
+    image = axes.imshow(stripes, _EVIDENCE, aspect="auto", vmin=-limit, vmax=limit, extent=extent)
+    image.set_interpolation("nearest")
     for group, start, width in zip(groups, ends, np.diff(ends), strict=False):
         runs = np.flatnonzero(np.diff(shown[rows, group[0]], prepend=False, append=False))
         for top, bottom in runs.reshape(-1, 2) if width else ():
@@ -48,7 +52,9 @@ def plot_effects(network: "Network") -> Figure:
     wide = np.flatnonzero(np.diff(ends) > len(homes) / 120)
     _label(axes.xaxis, [names[i][:30] for i in wide], (ends[wide] + ends[wide + 1]) / 2)
     _label(axes.yaxis, screen.log_ratios.columns[rows])
-    axes.tick_params("x", labelrotation=90 if len(wide) > 6 else 0)
+    crowded = any(len(names[i]) / 100 > (ends[i + 1] - ends[i]) / len(homes) for i in wide)
+    axes.tick_params("x", labelrotation=90 if crowded else 0)
+    figure.set_figheight(figure.get_figheight() + crowded)
     axes.set(xlabel=f"{len(homes):,} effects, by the signal they hang on", ylabel="Perturbation")
     axes.set_title("Boxes mark the effects that the network predicts", loc="left", fontsize=11)
     figure.colorbar(image, label="Log ratio for an effect", extend="both", pad=0.015)
