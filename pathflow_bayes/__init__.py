@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from pathflow_bayes.ask.comparison import compare as compare
     from pathflow_bayes.ask.simulation import simulate as simulate
     from pathflow_bayes.ask.structure import infer_structure as infer_structure
     from pathflow_bayes.describe.beliefs import EdgePrior as EdgePrior
@@ -40,6 +41,7 @@ _HOMES = {
     "Pathway": "describe.pathway",
     "Prior": "describe.priors",
     "StudentT": "describe.likelihoods",
+    "compare": "ask.comparison",
     "infer_structure": "ask.structure",
     "load": "model",
     "read_cells": "io.cells",

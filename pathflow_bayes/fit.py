@@ -21,6 +21,7 @@ from pathflow_bayes.show.text import describe_fit
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+    from pathflow_bayes.ask.checks.findings import Checks
     from pathflow_bayes.model import Model
     from pathflow_bayes.show.drawing import Drawing
 
@@ -74,6 +75,22 @@ class Fit:
         A ratio that drifts is not at steady state, and describes only its own time point.
         """
         return summary.drift_table(self._plan, self._draws, tolerance, prob)
+
+    def check(self, cells: Any = None, *, seed: int = 0) -> "Checks":
+        """A verdict for each node, with what to try next. See `.table`, `.ok` and `.plot()`.
+
+        The residuals are also set against the columns that the model does not use. A saved fit
+        does not hold those: give the fitted table again as `cells`.
+        """
+        from pathflow_bayes.ask.checks import check
+
+        return check(self._plan, self.idata, self._draws, self._effects, cells, seed)
+
+    def compare(self, node: str | None = None, candidates: Any = None, **options: Any) -> Any:
+        """Rank other mechanisms for a node, or for each. The arguments are `pf.compare`'s."""
+        from pathflow_bayes.ask.comparison import compare
+
+        return compare(self, node, candidates, **options)
 
     def exceeds(
         self, edge: str, value: float, *, group: Any = None, prob: float = 0.95
@@ -236,6 +253,24 @@ class Fit:
 
         names = [edges] if isinstance(edges, str) else edges
         return plot_edges(edge_views(self._plan, self._draws, names, prob), prob)
+
+    def report(
+        self,
+        path: str | Path,
+        *,
+        title: str = "Pathway fit",
+        prob: float = 0.95,
+        checks: "Checks | None" = None,
+    ) -> Path:
+        """Write one self-contained HTML page for a collaborator, and return its path.
+
+        Its tables are also written as CSV and LaTeX, and its figures as SVG and PDF: for
+        `name.html` in the folder `name_files`, and for a folder in that, beside `report.html`.
+        `checks` is the result of `check`, if you have it already.
+        """
+        from pathflow_bayes.show.report import write_report
+
+        return write_report(self, path, title, prob, checks)
 
     def save(self, path: str | Path) -> None:
         """Write one netCDF file, with the cells that were used, for `pf.load`."""

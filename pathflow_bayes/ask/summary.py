@@ -94,7 +94,7 @@ def parameter_table(idata: xr.DataTree, prob: float) -> pd.DataFrame:
     """A row for each parameter that is not an edge's ratio or slope, nor one of a table."""
     rows = {}
     for kind, variable in idata["posterior"].data_vars.items():
-        if variable.ndim == 3 and kind not in ("rate_ratio", "slope"):
+        if variable.ndim == 3 and kind not in ("rate_ratio", "slope", "parent_skew"):
             labels = variable[variable.dims[2]].values
             for label, draws in zip(labels, np.moveaxis(variable.values, 2, 0), strict=True):
                 rows[str(label), kind] = interval(draws, prob)

@@ -15,4 +15,5 @@ def run(arguments: argparse.Namespace) -> None:
     from pathflow_bayes.datasets.bundled import pathway, sachs
     from pathflow_bayes.model import Model
 
-    fitting.fit_and_write(Model(pathway("sachs"), sachs()), arguments)
+    title = "T-cell signalling in the cells of Sachs et al. (2005)"
+    fitting.fit_and_write(Model(pathway("sachs"), sachs()), arguments, title)

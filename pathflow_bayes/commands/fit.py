@@ -2,6 +2,7 @@
 
 import argparse
 import re
+from pathlib import Path
 from typing import Any
 
 from pathflow_bayes.commands import fitting, inputs
@@ -112,6 +113,6 @@ def run(arguments: argparse.Namespace) -> None:
         parent_noise=_for_all_or_by_node(arguments.parent_noise, "--parent-noise", None),
         size=arguments.size,
     )
-    fit = fitting.fit_and_write(model, arguments)
+    fit = fitting.fit_and_write(model, arguments, f"Fit of {Path(arguments.pathway).name}")
     if arguments.sbml:
-        fit.to_sbml(arguments.output / "model.xml")
+        fit.to_sbml(arguments.output.expanduser() / "model.xml")

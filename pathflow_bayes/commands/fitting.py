@@ -1,6 +1,7 @@
 """What `demo` and `fit` share: the sampler's options and the files that they write."""
 
 import argparse
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -28,11 +29,12 @@ def add_arguments(parser: argparse.ArgumentParser, output: str | None = None) ->
     add("--workers", type=int, metavar="N", help="threads (default: every core)")
 
 
-def fit_and_write(model: "Model", arguments: argparse.Namespace) -> "Fit":
+def fit_and_write(model: "Model", arguments: argparse.Namespace, title: str) -> "Fit":
     """Fit, print the result, and fill the output folder."""
-    from pathflow_bayes.io.tables import write_table
-
-    folder = arguments.output
+    folder = arguments.output.expanduser()
+    if folder.is_file():
+        raise ValueError(f"--output {folder} is a file. Name a folder.")
+    # Before the fit, so that a place that cannot be written costs no wait.
     folder.mkdir(parents=True, exist_ok=True)
     fit = model.fit(
         arguments.draws,
@@ -40,15 +42,14 @@ def fit_and_write(model: "Model", arguments: argparse.Namespace) -> "Fit":
         seed=arguments.seed,
         method=arguments.method,
         workers=arguments.workers,
+        progress=sys.stderr.isatty(),
     )
     fit.save(folder / "fit.nc")
-    print(fit)
-    write_table(fit.summary(), folder / "summary.csv")
-    write_table(fit.parameters().reset_index(), folder / "parameters.csv")
-    if model.plan.settings.group:
-        write_table(fit.groups().reset_index(), folder / "groups.csv")
-    fit.plot_pathway().save(folder / "pathway.svg")
-    fit.plot_forest().savefig(folder / "forest.svg")
-    fit.plot_edges().savefig(folder / "edges.svg")
-    print(f"\nResults are in {folder}")
+    print(fit, flush=True)
+    checks = fit.check()
+    print(
+        "\nChecks", *(f"  {node} {verdict}" for node, verdict in checks.verdicts.items()), sep="\n"
+    )
+    page = fit.report(folder, title=title, checks=checks)
+    print(f"\nOpen {page} in a browser. The tables, the figures and fit.nc are beside it.")
     return fit

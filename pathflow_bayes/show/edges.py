@@ -2,37 +2,24 @@
 
 from collections.abc import Sequence
 
-import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, NullFormatter
 
 from pathflow_bayes.ask.curves import EdgeView
 from pathflow_bayes.show import style
+from pathflow_bayes.show.panels import label, legend_above, panel_grid, plain_numbers
 
-_COLUMNS = 4
 # With fewer cells than this, a scatter says more than a density.
 _FEWEST_FOR_DENSITY = 1500
 
 
 def plot_edges(views: Sequence[EdgeView], prob: float) -> Figure:
     """A panel for each view, under one legend."""
-    columns = min(len(views), _COLUMNS)
-    rows = -(-len(views) // columns)
-    width, height = max(3.2 * columns, 5.5), 2.8 * rows + 0.9
-    figure, grid = plt.subplots(rows, columns, figsize=(width, height), squeeze=False)
-    # Fixed margins: an automatic layout would take longer than all the drawing.
-    margins = {"left": 0.8 / width, "right": 1 - 0.2 / width, "bottom": 0.55 / height}
-    figure.subplots_adjust(**margins, top=1 - 0.9 / height, wspace=0.35, hspace=0.5)
-    for axes, view in zip(grid.flat, views, strict=False):
+    figure, panels = panel_grid(len(views), header=0.9)
+    for axes, view in zip(panels, views, strict=True):
         _panel(axes, view, prob)
-    for axes in grid.flat[len(views) :]:
-        axes.remove()
-    handles = grid[0, 0].get_legend_handles_labels()
-    figure.legend(
-        *handles, loc="upper center", ncols=2 if columns < 3 else 3, frameon=False, fontsize=9
-    )
+    legend_above(figure, panels)
     return figure
 
 
@@ -47,8 +34,7 @@ def _bins(axes: Axes, axis: str, values: np.ndarray, count: int) -> np.ndarray:
     if high > 15 * knee:
         options = {} if low > 0 else {"linthresh": 10 ** np.ceil(np.log10(knee))}
         getattr(axes, f"set_{axis}scale")("log" if low > 0 else "symlog", **options)
-        which.set_major_formatter(FuncFormatter(lambda number, _: f"{number:g}"))
-        which.set_minor_formatter(NullFormatter())
+        plain_numbers(which)
     transform = which.get_transform()
     start, stop = transform.transform(np.array([low, high]))
     margin = 0.02 * (stop - start)
@@ -79,10 +65,6 @@ def _panel(axes: Axes, view: EdgeView, prob: float) -> None:
     axes.fill_between(
         view.grid, view.band[0], view.band[2], color=style.SKY, alpha=0.55, linewidth=0
     )
-    label = f"rate law, all else typical ({100 * prob:g}% band)"
-    axes.plot(view.grid, view.band[1], color=style.BLUE, label=label)
-    axes.set_title(style.literal(view.title), fontsize=10)
-    axes.set_xlabel(style.literal(view.parent), fontsize=9, labelpad=2)
-    axes.set_ylabel(style.literal(view.child), fontsize=9, labelpad=2)
-    axes.tick_params(labelsize=8)
-    axes.spines[["top", "right"]].set_visible(False)
+    law = f"rate law, all else typical ({100 * prob:g}% band)"
+    axes.plot(view.grid, view.band[1], color=style.BLUE, label=law)
+    label(axes, view.title, view.parent, view.child)

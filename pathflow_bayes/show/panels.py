@@ -1,8 +1,12 @@
 """A grid of small panels, and axes that suit intensities."""
 
+from typing import Any
+
 import matplotlib.pyplot as plt
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter, NullLocator
 
 from pathflow_bayes.show import style
 
@@ -38,16 +42,24 @@ def label(axes: Axes, title: str, across: str, up: str) -> None:
     axes.set_ylabel(style.literal(up), fontsize=size(up, 9, 32), labelpad=2)
 
 
-def legend_above(figure: Figure, panels: list[Axes], title: str | None = None) -> None:
+def plain_numbers(axis: Axis) -> None:
+    """Label a logarithmic axis 10, 100 and not in powers, which are slow to typeset as well."""
+    axis.set_major_formatter(FuncFormatter(lambda number, _: f"{number:g}".replace("-", "−")))
+    axis.set_minor_locator(NullLocator())
+
+
+def legend_above(
+    figure: Figure, panels: list[Axes], title: str | None = None, place: Any = "upper center"
+) -> None:
     """One legend for all the panels."""
-    found = {}
+    found: dict[str, Any] = {}
     for axes in panels:
         handles, names = axes.get_legend_handles_labels()
         found |= dict(zip(names, handles, strict=True))
     figure.legend(
         found.values(),
         found,
-        loc="upper center",
+        loc=place,
         ncols=2 if figure.get_figwidth() < 9 else 4,
         frameon=False,
         fontsize=9,

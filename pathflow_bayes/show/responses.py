@@ -22,10 +22,8 @@ def plot_response(response: Response, nodes: Sequence[str]) -> Figure:
         axes.plot(x, rows.predicted, color=style.BLUE, label=mean)
         axes.axhline(rows.baseline.iloc[0], color=style.GREY, linestyle=":", label="unperturbed")
         if far.any():
-            look = {"color": style.VERMILLION, "markerfacecolor": "white", "markersize": 4}
-            axes.plot(
-                x[far], rows.predicted[far], "o", **look, label="far outside the fitted range"
-            )
+            points, name_of_points = (x[far], rows.predicted[far]), "far outside the fitted range"
+            axes.plot(*points, "o", color=style.VERMILLION, mfc="white", ms=4, label=name_of_points)
         if axis != "time" and x[0] > 0 and x[-1] > 30 * x[0]:
             axes.set_xscale("log")
         axes.ticklabel_format(axis="y", useOffset=False)

@@ -91,6 +91,7 @@ def prior_lines(plan: Plan) -> list[str]:
             "signal": not equation.total_given,
             "dropout": equation.drops_out,
             "parent_noise": any(parent.noise == "estimated" for parent in equation.parents),
+            "parent_skew": any(parent.noise != "none" for parent in equation.parents),
             "pile_level": any(parent.piles for parent in equation.parents),
             "pile_spread": any(parent.piles for parent in equation.parents),
             "group": equation.groups,
@@ -100,7 +101,8 @@ def prior_lines(plan: Plan) -> list[str]:
     return lines + [f"{d.quantity} ~ {d.prior}" for kind, d in DEFAULTS.items() if kind in used]
 
 
-def _design(plan: Plan) -> str:
+def design_text(plan: Plan) -> str:
+    """The cells, replicates, groups and conditions in a phrase."""
     settings, levels = plan.settings, plan.cells.levels
     parts = [f"{plan.cells.count:,} cells"]
     parts += [f"{len(found)} {role}s ({getattr(settings, role)})" for role, found in levels.items()]
@@ -109,7 +111,7 @@ def _design(plan: Plan) -> str:
 
 def describe_model(plan: Plan) -> str:
     """The equations and the priors."""
-    lines = [f"Model of {_design(plan)}", "", "Steady states (β = α/γ)"]
+    lines = [f"Model of {design_text(plan)}", "", "Steady states (β = α/γ)"]
     for equation in plan.equations.values():
         *laws, measurement = equation_lines(plan, equation)
         lines += [*(f"  {law}" for law in laws), f"      {measurement}"]
@@ -126,14 +128,18 @@ def ratio_text(row: pd.Series) -> str:
     return ", ".join(bounds) or "not identified"
 
 
+def slope_text(row: pd.Series) -> str:
+    """A summary row's slope with its interval."""
+    return f"{row.slope:.3g} ({row.slope_lower:.3g} to {row.slope_upper:.3g})"
+
+
 def describe_fit(plan: Plan, table: pd.DataFrame, problems: Mapping[str, str]) -> str:
     """The short form of the summary."""
     rows = [("edge", "rate ratio α/γ", "slope at typical parents", "")]
     for name, row in table.iterrows():
-        slope = f"{row.slope:.3g} ({row.slope_lower:.3g} to {row.slope_upper:.3g})"
-        rows.append((str(name), ratio_text(row), slope, row.note.partition(":")[0]))
+        rows.append((str(name), ratio_text(row), slope_text(row), row.note.partition(":")[0]))
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
     scope = f" 95% intervals, {table.scope.iloc[0]}." if len(table) else ""
     verdicts = list(problems.values()) or ["Every node converged."]
-    return "\n".join([f"Fit to {_design(plan)}.{scope}", "", *lines, "", *verdicts])
+    return "\n".join([f"Fit to {design_text(plan)}.{scope}", "", *lines, "", *verdicts])
