@@ -63,20 +63,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     """Infer the network, and write tables, pictures and a pathway."""
-    from pathflow_bayes.nem import Screen
+    from pathflow_bayes.commands.compiling import announcing_compilation
 
     folder = Path(arguments.output)
     try:
-        prior = nem_inputs.prior(arguments)
-        data, kind = nem_inputs.screen(arguments)
-        if len(data.signals) < 2:
-            raise ValueError(f"A network needs two or more signals, not {listing(data.signals)}.")
-        print(f"Read {len(data.effects):,} effects of {len(data.signals)} signals as {kind}.")
-        folder.mkdir(parents=True, exist_ok=True)
-        if isinstance(data, Screen):
-            summary, outputs = _of_screen(data, prior, arguments)
-        else:
-            summary, outputs = _of_time_course(data, prior, arguments)
+        with announcing_compilation():
+            summary, outputs = _infer(arguments)
     except ValueError as error:
         message = str(error)
         for pattern, option in _AS_OPTIONS.items():
@@ -86,6 +78,20 @@ def run(arguments: argparse.Namespace) -> None:
         print(f"{name}: {value:.6g}" if isinstance(value, float) else f"{name}: {value}")
     _write(folder, summary, outputs)
     print(f"Wrote the results to {folder}.")
+
+
+def _infer(arguments: argparse.Namespace) -> tuple[dict[str, Any], Outputs]:
+    from pathflow_bayes.nem import Screen
+
+    prior = nem_inputs.prior(arguments)
+    data, kind = nem_inputs.screen(arguments)
+    if len(data.signals) < 2:
+        raise ValueError(f"A network needs two or more signals, not {listing(data.signals)}.")
+    print(f"Read {len(data.effects):,} effects of {len(data.signals)} signals as {kind}.")
+    Path(arguments.output).mkdir(parents=True, exist_ok=True)  # Fail before the work, not after.
+    if isinstance(data, Screen):
+        return _of_screen(data, prior, arguments)
+    return _of_time_course(data, prior, arguments)
 
 
 def _shared(arguments: argparse.Namespace) -> dict[str, Any]:

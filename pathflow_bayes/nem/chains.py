@@ -24,6 +24,7 @@ _HOT_NATS = 4.0
 _WARM_UP = (50, 50, 100, 200)
 # Sweeps between looks at the attachments, which cost more than a sweep of a small graph.
 _ATTACHMENT_STRIDE = 8
+_WORK_PER_CALL = 2e8
 
 
 class Chain:
@@ -35,12 +36,15 @@ class Chain:
         size, rungs = problem.size, len(powers)
         proposals = (rungs, moves.REVERSIBLE_KINDS * size**2)
         self.problem, self.rng, self.sweeps = problem, rng, 0
+        steps = np.array([4 * size * (2 + rungs // 2), *[4 * size] * (rungs - 1)]) * (size > 1)
+        # A large sweep is made in several calls to compiled code, which Ctrl-C cannot interrupt.
+        self.calls = 1 + int(steps.sum() * problem.evidence.ratios.size / _WORK_PER_CALL)
         self.ladder = Ladder(
             kernel.new_state(problem.evidence, problem.first_share, (rungs,)),
             np.array([graph] * rungs),
             np.arange(rungs),
             np.array(powers, dtype=float),
-            np.array([4 * size * (2 + rungs // 2), *[4 * size] * (rungs - 1)]) * (size > 1),
+            -(-steps // self.calls),
             np.zeros(proposals),
             np.zeros(proposals),
             np.zeros(proposals),
@@ -64,8 +68,9 @@ class Chain:
 
     def sweep(self, number: int) -> np.ndarray:
         """Make one sweep, and return the cold graph."""
-        stop_if_cancelled()
-        tempering.sweep(self.problem.evidence, self.problem.rules, self.ladder, number, self.rng)
+        for call in range(number * self.calls, (number + 1) * self.calls):
+            stop_if_cancelled()
+            tempering.sweep(self.problem.evidence, self.problem.rules, self.ladder, call, self.rng)
         return self.ladder.graphs[self.ladder.replicas[0]]
 
     def tune_proposals(self) -> None:
@@ -87,7 +92,7 @@ class Chain:
                 self.sweep(number)
             self.tune_proposals()
             if 0 < stage < len(_WARM_UP) - 1:
-                barrier = np.append(0, np.cumsum(1.05 - exchanges[:-1] / sweeps))
+                barrier = np.append(0, np.cumsum(1.05 - exchanges[:-1] / (sweeps * self.calls)))
                 even = np.linspace(0, barrier[-1], len(powers))
                 powers[:] = np.exp(np.interp(even, barrier, np.log(powers)))
 

@@ -24,7 +24,7 @@ _CHASE = 2
 # Bounds the kicks in a row that bring nothing, which are most of a large search's time.
 _MOST_IDLE_KICKS = 600
 # Multiplications in one call to compiled code, which Ctrl-C cannot interrupt.
-_WORK_PER_CALL = 2e9
+_WORK_PER_CALL = 5e8
 # The mean size of a log ratio at which climbing goes best.
 _GENTLE_RATIO = 2.0
 

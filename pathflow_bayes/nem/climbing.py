@@ -20,6 +20,8 @@ _BARRED, _UNLIKELY = -1e9, -1e7
 _LARGEST_RATIO, _RUN = 20.0, 32
 # An effect is left out of a column's estimates if no flip could gain this much from it.
 _NEGLIGIBLE = 0.1
+# Steps times signals times effects in one round, which Ctrl-C cannot interrupt.
+_WORK_PER_ROUND = 2e9
 
 
 class Guide(NamedTuple):
@@ -109,7 +111,8 @@ def climb(
     size = len(state.graph)
     trial, last = state.graph.copy(), state.graph.copy()
     failed = guide.failed.reshape(-1)
-    most = int(min(reach, 4 * size) * size) + 20
+    affordable = max(_WORK_PER_ROUND / state.logs.size, size)
+    most = int(min(min(reach, 4 * size) * size, affordable)) + 20
     for _ in range(rounds):
         refresh(evidence, state, guide)
         gains = estimate_steps(state.graph, guide.flips, rules).reshape(-1)

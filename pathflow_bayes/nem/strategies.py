@@ -78,7 +78,7 @@ def modules(problem: Problem, rng: np.random.Generator) -> np.ndarray:
 def annealing(problem: Problem, rng: np.random.Generator) -> np.ndarray:
     """Wander with the sampler's steps while the temperature falls, then climb."""
     chain = Chain(problem, problem.start, [1.0], rng)
-    chain.ladder.steps[0] *= 1 + problem.size // 8
+    chain.calls *= 1 + problem.size // 8
     hottest = min(1.0, problem.size / (1 + np.maximum(problem.evidence.ratios, 0).sum()))
     for number, power in enumerate(np.geomspace(hottest, 1, _COOLING_SWEEPS)):
         chain.ladder.powers[0] = power
