@@ -17,3 +17,4 @@ def run(arguments: argparse.Namespace) -> None:
 
     title = "T-cell signalling in the cells of Sachs et al. (2005)"
     fitting.fit_and_write(Model(pathway("sachs"), sachs()), arguments, title)
+    print("The demo pools nine conditions and declares none of them, which the checks find.")

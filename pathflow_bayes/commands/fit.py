@@ -92,6 +92,8 @@ def run(arguments: argparse.Namespace) -> None:
     from pathflow_bayes.model import Model
 
     totals = dict(arguments.total)
+    if "" in totals:
+        raise ValueError("Write --total NODE=TOTAL, such as --total Erk=100.")
     pooled = str(arguments.replicate).lower() == "none" and arguments.replicate is not None
     replicate = None if pooled else arguments.replicate
     extra = [replicate, arguments.group, arguments.condition, *(arguments.size or ())]

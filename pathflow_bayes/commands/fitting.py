@@ -32,6 +32,8 @@ def add_arguments(parser: argparse.ArgumentParser, output: str | None = None) ->
 def fit_and_write(model: "Model", arguments: argparse.Namespace, title: str) -> "Fit":
     """Fit, print the result, and fill the output folder."""
     folder = arguments.output.expanduser()
+    if arguments.seed < 0:
+        raise ValueError(f"--seed {arguments.seed} must be 0 or more.")
     if folder.is_file():
         raise ValueError(f"--output {folder} is a file. Name a folder.")
     # Before the fit, so that a place that cannot be written costs no wait.

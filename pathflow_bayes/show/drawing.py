@@ -51,8 +51,9 @@ def draw_network(
         raise ValueError(f"Cannot draw {len(edges):,} edges; the limit is {MAX_DRAWN_EDGES:,}.")
     font = {"fontname": "Helvetica", "fontcolor": style.INK}
     box = {"shape": "box", "style": "rounded,filled", "fillcolor": "#F3F6F9", "height": 0.35}
+    spacing = {"ranksep": 0.5, "nodesep": 0.3, "pad": 0.1, "mclimit": 4}
     lines = [
-        f"graph {_listed(font | {'label': caption, 'fontsize': 10, 'ranksep': 0.4, 'pad': 0.1})}",
+        f"graph {_listed(font | {'label': caption, 'fontsize': 10, **spacing})}",
         f"node {_listed(font | box | {'fontsize': 13, 'color': style.GREY})}",
         f"edge {_listed(font | {'fontsize': 10, 'color': style.BLUE, 'arrowsize': 0.8})}",
     ]

@@ -18,13 +18,13 @@ def draw_estimates(pathway: Pathway, table: pd.DataFrame) -> Drawing:
     looks: dict[str, dict[str, Any]] = {}
     for name, row in table.iterrows():
         if row.identified:
-            label = f" {row['median']:.3g}\n ({row.lower:.2g} to {row.upper:.2g}) "
+            label = f" β = {row['median']:.3g} \n ({row.lower:.3g} to {row.upper:.3g}) "
             looks[str(name)] = {"label": label, "penwidth": 2.2}
         elif row.detected:
-            looks[str(name)] = {"label": f" slope {row.slope:.2g} "}
+            looks[str(name)] = {"label": f" {row.slope:.2g} "}
         else:
             looks[str(name)] = {"style": "dashed", "color": style.GREY}
-    caption = "\nbold: rate ratio (interval)     thin: slope only     dashed: no clear effect"
+    caption = "\nbold: rate ratio β (interval)     thin: slope only     dashed: no clear effect"
     return draw_pathway(pathway, looks, caption)
 
 

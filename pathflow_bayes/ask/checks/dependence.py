@@ -86,7 +86,7 @@ def missing_edge(
     if first in outside:
         advice = f"Add '{first} {'->' if excess[found[0]] > 0 else '-|'} {node}' if it is upstream"
     advice += "; a shared cause, such as cell size, looks the same."
-    return Finding("missing edge", "warning", f"{text}.", advice)
+    return Finding("missing edge", "warning", f"{text}.", advice, float(abs(excess[found[0]])))
 
 
 def labels(residuals: Residuals, columns: Mapping[str, pd.Categorical], chance: float) -> Finding:
@@ -103,4 +103,5 @@ def labels(residuals: Residuals, columns: Mapping[str, pd.Categorical], chance: 
     if name == residuals.reading.cells.settings.condition:
         advice = f"Look for another target of that condition, or declare replicate={name!r}."
     text = f"{residuals.name} lies {abs(gap):.1f} sd {'above' if gap > 0 else 'below'} the fit"
-    return Finding("samples", "warning", f"{text} where {name} is {str(level)!r}.", advice)
+    text += f" where {name} is {str(level)!r}."
+    return Finding("samples", "warning", text, advice, contrast.size)

@@ -14,16 +14,21 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _WIDTH = 100
+_MOST_SHOWN = 3
 
 
 @dataclass(frozen=True)
 class Finding:
-    """A "warning" says that the model is wrong; a "note", what a right model's result rests on."""
+    """A "warning" says that the model is wrong; a "note", what a right model's result rests on.
+
+    `size` is that of a pattern in the residuals, in their standard deviations. It orders warnings.
+    """
 
     check: str
     status: Literal["ok", "note", "warning"] = "ok"
     finding: str = ""
     advice: str = ""
+    size: float = 0.0
 
 
 @dataclass(frozen=True, repr=False)
@@ -51,8 +56,9 @@ class Checks:
         return not self.failing
 
     def raised(self, node: str, status: str) -> list[Finding]:
-        """A node's findings of one status."""
-        return [finding for finding in self.findings[node] if finding.status == status]
+        """A node's findings of one status, the gravest first."""
+        found = (finding for finding in self.findings[node] if finding.status == status)
+        return sorted(found, key=lambda finding: (finding.check != "convergence", -finding.size))
 
     @property
     def verdicts(self) -> dict[str, str]:
@@ -77,13 +83,15 @@ class Checks:
         return plot_quantiles({name: self.quantiles[name] for name in names})
 
     def __repr__(self) -> str:
-        lines = [f"Checks on {self.scope}"]
+        lines, left_out = [f"Checks on {self.scope}"], 0
         for node, verdict in self.verdicts.items():
             lines += ["", f"{node} {verdict}"]
-            for mark, status in (("!", "warning"), ("-", "note")):
-                for found in self.raised(node, status):
-                    text = f"{mark} {found.finding} {found.advice}"
-                    lines += textwrap.wrap(
-                        text, _WIDTH, initial_indent="  ", subsequent_indent="    "
-                    )
-        return "\n".join(lines)
+            raised = self.raised(node, "warning") + self.raised(node, "note")
+            left_out += len(raised[_MOST_SHOWN:])
+            for found in raised[:_MOST_SHOWN]:
+                mark = "  ! " if found.status == "warning" else "  - "
+                text = f"{found.finding} {found.advice}"
+                lines += textwrap.wrap(text, _WIDTH, initial_indent=mark, subsequent_indent="    ")
+        return "\n".join(
+            lines + ["", f"{left_out} lesser findings are in .table."] * (left_out > 0)
+        )

@@ -69,6 +69,7 @@ def curve_and_spread(residuals: Residuals, chance: float) -> Iterator[Finding]:
             f"{name} lies {abs(gap):.1f} sd {'above' if gap > 0 else 'below'} the fit "
             f"{binning.places[contrast.worst]}.",
             f"Try other mechanisms with fit.compare({name!r}).",
+            contrast.size,
         )
         # The misfit is not to be counted again as spread.
         scores = scores - contrast.means[binning.bins]
@@ -85,6 +86,7 @@ def curve_and_spread(residuals: Residuals, chance: float) -> Iterator[Finding]:
             "warning",
             f"The scatter is {fold:.2g} times the model's {binning.places[contrast.worst]}.",
             _other_noise(residuals),
+            contrast.size / 1.5,
         )
     else:
         yield Finding("spread")
@@ -126,10 +128,10 @@ def tails(residuals: Residuals, draws: Draws, chance: float) -> Finding:
         beyond = np.mean(np.abs(ordered) > 3)
         text = "The tails are fatter than the likelihood's"
         text += f": {beyond:.1%} of cells are beyond 3 sd, not 0.3%." if beyond > 0.005 else "."
-        return Finding("tails", "warning", text, advice)
+        return Finding("tails", "warning", text, advice, max(3 * kurtosis, MATTERS))
     if skew:
         text = f"The residuals are skewed {'upwards' if skew > 0 else 'downwards'}."
-        return Finding("tails", "warning", text, _other_noise(residuals))
+        return Finding("tails", "warning", text, _other_noise(residuals), 1.5 * abs(skew))
     if kurtosis < 0:
         text = "The residuals are flatter than the likelihood's, as bounded noise or two kinds of "
         return Finding("tails", "note", text + "cell make them.", "Look at the QQ plot.")

@@ -25,10 +25,9 @@ from pathflow_bayes.infer.draws import Draws
 
 _HELD_VALUES = 500_000
 # The Monte Carlo error of a total score does not grow with the cells, so many need few draws.
-_SCORED_VALUES, _FEWEST_DRAWS, _MOST_DRAWS = 2_000_000, 48, 240
+_SCORED_VALUES, _FEWEST_DRAWS, _MOST_DRAWS = 500_000, 64, 1000
 # Where a cell's log score varies less than this over the draws, smoothing would change nothing.
 _SMOOTH = 0.25
-_MOST_SMOOTHED_DRAWS = 1000
 # An expected score needs less of its chains than the ends of an interval do.
 MOST_R_HAT, LEAST_ESS = 1.05, 100
 
@@ -118,7 +117,7 @@ def _score(scorer: Scorer, fold: Fold, converged: bool) -> Score:
     rows = fold.rows
     count = int(np.clip(_SCORED_VALUES // max(len(rows), 1), _FEWEST_DRAWS, _MOST_DRAWS))
     # The effects of a donor that was never seen are drawn too, which takes more draws.
-    chosen = spaced(count if fold.held is None else 4 * count)
+    chosen = spaced(count if fold.held is None else min(4 * count, _MOST_DRAWS))
     within, left_out, spread = np.empty((3, len(rows)))
     for run in _runs(len(rows), len(chosen)):
         logs = logs_of(chosen, rows[run])
@@ -126,7 +125,7 @@ def _score(scorer: Scorer, fold: Fold, converged: bool) -> Score:
     if fold.held is not None:
         return Score(within, converged)
 
-    chosen, influential = spaced(_MOST_SMOOTHED_DRAWS), 0
+    chosen, influential = spaced(_MOST_DRAWS), 0
     rough = np.flatnonzero(spread > _SMOOTH) if len(chosen) >= 100 else np.empty(0, int)
     for run in _runs(len(rough), len(chosen)):
         logs = logs_of(chosen, rows[rough[run]])
