@@ -234,7 +234,11 @@ class Builder:
         # By child, not by parent: children then share no parameter, and each may see the parent's
         # activity through a different error.
         if any(parent.noise != "none" for parent in equation.parents):
-            self._positive("parent_skew", equation.name)
+            # Held within three standard errors, or a poor curve would be mended by bending it.
+            error = self._draw("parent_skew", "parent_skew_error")
+            self.quantities["parent_skew", equation.name] = pt.exp(
+                error / pt.sqrt(1 + error**2 / 9)
+            )
         for parent in equation.parents:
             link = (parent.name, equation.name)
             if parent.noise == "estimated":
@@ -245,8 +249,8 @@ class Builder:
                 self.quantities[f"level_at_{end}", *link] = (
                     level * data[f"guess_at_{end}", parent.name]
                 )
-                spread = self._draw("pile_spread", f"log_spread_at_{end}", *link)
-                self.quantities[f"spread_at_{end}", *link] = pt.exp(spread)
+                spread = self._draw("pile_spread", f"logit_spread_at_{end}", *link)
+                self.quantities[f"spread_at_{end}", *link] = 1.5 * pt.sigmoid(spread)
 
     def _add_noise(self, equation: Equation, data: Data) -> None:
         name = equation.name

@@ -36,7 +36,7 @@ DEFAULTS = {
     "parent_noise": _normal(-2, 2, "logit(parent's noise / parent's spread)"),
     "parent_skew": _normal(0, 1, "error in the fitted skew of the parents, in standard errors"),
     "pile_level": _normal(0, 2, "log(true level of a parent at its limit / a guess)"),
-    "pile_spread": _normal(-0.7, 0.5, "log of the spread of that level"),
+    "pile_spread": _normal(-0.7, 0.8, "logit(log-scale sd of that level / 1.5)"),
     "efficacy": _normal(1, 1.5, "logit efficacy"),
     "activation": _normal(1, 1.5, "log fold of an activation"),
     "abundance": _normal(0, 1.5, "log fold of a change in abundance"),

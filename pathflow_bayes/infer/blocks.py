@@ -15,7 +15,7 @@ from pathflow_bayes.errors import listing, unknown
 from pathflow_bayes.infer.chains import Chains
 from pathflow_bayes.infer.hamiltonian import HamiltonianSampler
 from pathflow_bayes.infer.independence import IndependenceSampler
-from pathflow_bayes.infer.modes import find_modes
+from pathflow_bayes.infer.modes import climb_to_modes, find_modes, worthwhile
 from pathflow_bayes.infer.nuts import sample_nuts
 from pathflow_bayes.parallel import Workers, map_tasks
 
@@ -123,6 +123,9 @@ def _attempts(density: Density, request: Request, rng: np.random.Generator) -> I
                     break
                 yield sampler.run(*size, effort)
                 sampler.review()
+            # It may have failed because it met a peak that the search had missed.
+            starts = np.vstack([*(mode.point for mode in modes), sampler.core.strongest(6).means])
+            modes = worthwhile(climb_to_modes(density, starts))
         hamiltonian = HamiltonianSampler(density, modes, rng)
         hamiltonian.adapt(acceptance=0.9)
         yield hamiltonian.run(*size)

@@ -6,8 +6,8 @@ import numpy as np
 
 from pathflow_bayes.compile.native.density import Density
 
-# The first search runs on about this many cells.
-_SCOUTED_CELLS = 600
+# The first search runs on about this many cells, and the search for other peaks on four times more.
+_SCOUTED_CELLS = 400
 # A mode with less than exp(-15) of the best one's mass is dropped.
 _NEGLIGIBLE = 15.0
 # No default prior is flatter than this precision.
@@ -33,22 +33,53 @@ def find_modes(density: Density, rng: np.random.Generator) -> list[Mode]:
     points[0] = centre
 
     # More cells at each stage: few give a smooth surface cheaply, and all give the true peaks.
-    budget = max(_SCOUTED_CELLS, 60 * len(density.strata))
-    while True:
-        stage = density if 2 * budget > density.cells else _thinned(density, budget, rng)
-        points, heights = _climb(stage, points)
-        modes = _distinct(stage, points, heights)
-        if stage is density:
-            return [mode for mode in modes if mode.log_mass > modes[0].log_mass - _NEGLIGIBLE]
-        points = np.array([mode.point for mode in modes])
-        if budget < 5 * _SCOUTED_CELLS:
-            # Real data hold peaks that a few hundred cells cannot show.
-            fresh = centre + 0.8 * widths * rng.standard_normal((starts, density.dimension))
-            points = np.vstack([points, fresh])
-        budget *= 12
+    budget = max(_SCOUTED_CELLS, 40 * len(density.strata))
+    modes = climb_to_modes(_thinned(density, budget, rng), points)
+    budget *= 4
+    modes = _hop(_thinned(density, budget, rng), modes, centre, widths, rng)
+    while 2 * budget <= density.cells:
+        budget *= 10
+        contenders = [mode for mode in modes[:4] if mode.log_mass > modes[0].log_mass - 50]
+        modes = climb_to_modes(_thinned(density, budget, rng), _points(contenders))
+    return worthwhile(modes)
+
+
+def worthwhile(modes: list[Mode]) -> list[Mode]:
+    """Without the modes that hold next to no mass."""
+    return [mode for mode in modes if mode.log_mass > modes[0].log_mass - _NEGLIGIBLE]
+
+
+def _points(modes: list[Mode]) -> np.ndarray:
+    return np.array([mode.point for mode in modes])
+
+
+def _hop(
+    density: Density,
+    modes: list[Mode],
+    centre: np.ndarray,
+    widths: np.ndarray,
+    rng: np.random.Generator,
+) -> list[Mode]:
+    """Redraw some of the best peaks' coordinates and climb again, for as long as peaks turn up.
+
+    Real data hold peaks that differ in a few parameters, and that few random starts reach.
+    """
+    small, quiet = density.dimension <= 24, 0
+    for _ in range(6 if small else 2):
+        count = min(8 * len(modes), 24) if small else 3
+        fresh = centre + 1.4 * widths * rng.standard_normal((count, density.dimension))
+        homes = _points(modes[:3])
+        hops = np.where(rng.random(fresh.shape) < 0.5, fresh, np.resize(homes, fresh.shape))
+        known, modes = len(modes), climb_to_modes(density, np.vstack([_points(modes), hops]))
+        quiet = 0 if len(modes) > known else quiet + 1
+        if quiet >= min(len(modes), 4):
+            break
+    return modes
 
 
 def _thinned(density: Density, budget: int, rng: np.random.Generator) -> Density:
+    if 2 * budget > density.cells:
+        return density
     counts = [-(-stratum.size * budget // density.cells) for stratum in density.strata]
     pairs = zip(density.strata, counts, strict=True)
     return density.over([s.subset(rng.choice(s.size, n, replace=False), 1.0) for s, n in pairs])
@@ -105,7 +136,9 @@ def _climb(density: Density, points: np.ndarray) -> tuple[np.ndarray, np.ndarray
     return points, heights
 
 
-def _distinct(density: Density, points: np.ndarray, heights: np.ndarray) -> list[Mode]:
+def climb_to_modes(density: Density, points: np.ndarray) -> list[Mode]:
+    """The distinct peaks above some points, the heaviest first."""
+    points, heights = _climb(density, points)
     if not np.isfinite(heights).any():
         raise FloatingPointError("the density is not finite at any starting point")
     modes: list[Mode] = []

@@ -1,8 +1,8 @@
 """nutpie's NUTS on a block's full-data density."""
 
 import threading
-import warnings
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -57,15 +57,15 @@ def sample_nuts(
         progress_bar=False,
         blocking=False,
     )
+    trace = None
     try:
-        while not running.is_finished:
+        while trace is None:
             stop_if_cancelled()
-            threading.Event().wait(0.05)
+            with suppress(TimeoutError):
+                trace = running.wait(timeout=0.2)
     except BaseException:
         running.cancel()
         raise
-    with warnings.catch_warnings(action="ignore"):
-        trace = running.wait()
     stats = trace["sample_stats"]
     return Chains(
         "NUTS", trace["posterior"]["point"].values, stats["logp"].values, stats["diverging"].values

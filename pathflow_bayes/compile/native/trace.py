@@ -66,6 +66,7 @@ _SCALAR: dict[str, Callable[..., Term]] = {
     "Softplus": _softplus,
     "Sigmoid": lambda x: _exp(-_softplus(-x)),
     "Abs": _abs,
+    "Sign": lambda x: _less(0.0, x) - _less(x, 0.0),
     "Floor": partial(apply, "floor"),
     "Ceil": lambda x: -apply("floor", -x),
     "GammaLn": expression.gammaln,
