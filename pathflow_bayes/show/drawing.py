@@ -64,7 +64,8 @@ def draw_network(
 
 
 def _listed(attributes: Attributes) -> str:
-    escapes = str.maketrans({"\\": "\\\\", '"': '\\"', "&": "&amp;", "\n": "\\n"})
+    # No line may be empty: Graphviz leaves its memory unset, and can crash on freeing it.
+    escapes = str.maketrans({"\\": "\\\\", '"': '\\"', "&": "&amp;", "\n": " \\n "})
     pairs = (f'{key}="{str(value).translate(escapes)}"' for key, value in attributes.items())
     return f"[{', '.join(pairs)}]"
 

@@ -32,7 +32,7 @@ def test_a_true_model_passes_beside_a_bystander_and_a_marker_downstream():
     checks = amounts(EDGE, cells).check()
     assert checks.ok
     assert checks.verdicts["Y"].startswith("passes")
-    expected, seen, low, high = checks.quantiles["Y"]
+    _, seen, low, high = checks.quantiles["Y"]
     assert np.mean((low < seen) & (seen < high)) > 0.9
     assert len(checks.plot().axes) == 1
 
