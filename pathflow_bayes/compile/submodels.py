@@ -257,7 +257,7 @@ class Builder:
         needed = equation.likelihood.parameters(equation.total_given)
         to_noise: Any = 1.0
         if "cofactor" in needed:
-            relative = pt.exp(self._draw("cofactor", "log_cofactor"))
+            relative = _capped_exp(self._draw("cofactor", "log_cofactor"))
             self.quantities["cofactor", name] = relative * data["typical", name]
             to_noise = 1 / pt.sqrt(1 + relative**2)
         elif "noise" in needed and equation.likelihood.noise_has_units:
@@ -269,7 +269,7 @@ class Builder:
             if equation.replicates:
                 self._by_replicate("noise_fold", [name], equation.replicates)
         if "nu" in needed:
-            self.quantities["nu", name] = 2 + pt.exp(self._draw("nu", "log_nu_above_2"))
+            self.quantities["nu", name] = 2 + _capped_exp(self._draw("nu", "log_nu_above_2"))
         for kind, used in (
             ("overdispersion", "overdispersion" in needed),
             ("dropout", equation.drops_out),
@@ -315,6 +315,11 @@ class Builder:
 
         observed = data["observed",]
         pm.CustomDist("observed", *parts.values(), logp=logp, random=random, observed=observed)
+
+
+def _capped_exp(log: Any) -> Any:
+    """exp(log), levelling off at a million: far beyond that, rounding makes false peaks."""
+    return 1 / (pt.exp(-log) + 1e-6)
 
 
 def _safe(name: str) -> str:

@@ -97,14 +97,15 @@ def sample_density(
 ) -> tuple[Chains, float, float]:
     """The first run that converges, or else the best, with its R-hat and bulk ESS."""
     total = request.draws * request.chains
-    # Short runs cannot be held to 1.01, which they would miss by chance.
-    r_hat_wanted = 1 + max(0.009, 9 * request.chains / total)
+    # Short runs miss 1.01 by chance, so they get one more try and no dearer method.
+    by_chance = 1 + max(0.009, 9 / request.draws)
     runs = []
     for chains in _attempts(density, request, rng):
         r_hat, ess = chains.diagnose()
         runs.append((chains, r_hat, ess))
-        if r_hat < r_hat_wanted and ess > total / 7 and not chains.diverging.any():
-            return runs[-1]
+        wanted = by_chance if len(runs) > 1 else 1.009
+        if r_hat < wanted and ess > total / 7 and not chains.diverging.any():
+            break
     return min(runs, key=lambda run: (max(run[1], 1.01), run[0].diverging.sum(), -run[2]))
 
 

@@ -43,13 +43,14 @@ def test_coverage_is_near_nominal_and_the_naive_models_is_not():
     held = np.zeros(2)
     for rng in map(np.random.default_rng, range(12)):
         parent = rng.lognormal(1, 0.8, 1000)
-        scatter = {"Y": log_noise(rng, 1000, 0.05)}
-        cells = steady_cells({"Y": lambda x: (x["X"], 1.0)}, {"X": parent}, {"Y": 100}, scatter)
+        scatter = {"Y": lambda level, rng=rng: level + rng.normal(0, 1, 1000)}
+        rates = {"Y": lambda x: (0.1 * x["X"], 1.0)}
+        cells = steady_cells(rates, {"X": parent}, {"Y": 100}, scatter)
         cells["X"] *= rng.lognormal(0, 0.5, 1000)
         for place, noise in enumerate((0.5, 0)):
-            model = pf.Model(experiments.EDGE, cells, parent_noise=noise)
+            model = pf.Model(experiments.EDGE, cells, totals={"Y": 100}, parent_noise=noise)
             row = quick(model).summary().iloc[0]
-            held[place] += row.lower < 1 < row.upper
+            held[place] += row.lower < 0.1 < row.upper
     # At 95%, fewer than 9 of 12 has a chance of 0.002.
     assert held[0] >= 9 and held[1] <= 6
 
