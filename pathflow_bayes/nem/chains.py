@@ -1,6 +1,7 @@
 """Tempered chains: starting them, tuning them, and running them until they agree."""
 
 import copy
+import itertools
 import math
 from dataclasses import dataclass
 from functools import partial
@@ -10,6 +11,7 @@ import numpy as np
 
 from pathflow_bayes.nem import graphs, kernel, moves, tempering
 from pathflow_bayes.nem.climber import iterated_climb
+from pathflow_bayes.nem.jumps import Jumps, learn_jumps, no_jumps
 from pathflow_bayes.nem.kernel import SCORE, UNATTACHED, State
 from pathflow_bayes.nem.problem import Problem
 from pathflow_bayes.nem.tempering import Ladder
@@ -35,7 +37,7 @@ class Chain:
     ) -> None:
         size, rungs = problem.size, len(powers)
         proposals = (rungs, moves.REVERSIBLE_KINDS * size**2)
-        self.problem, self.rng, self.sweeps = problem, rng, 0
+        self.problem, self.rng = problem, rng
         steps = np.array([4 * size * (2 + rungs // 2), *[4 * size] * (rungs - 1)]) * (size > 1)
         # A large sweep is made in several calls to compiled code, which Ctrl-C cannot interrupt.
         self.calls = 1 + int(steps.sum() * problem.evidence.ratios.size / _WORK_PER_CALL)
@@ -49,18 +51,33 @@ class Chain:
             np.zeros(proposals),
             np.zeros(proposals),
             np.zeros(rungs),
+            no_jumps(),
             longest_lag,
             problem.unattached is None,
         )
-        arrivals = graph.copy()
-        if longest_lag:
-            tempering.arrival_times(graph, longest_lag, arrivals)
         for rung in range(rungs):
-            kernel.load(problem.evidence, self.state(rung), arrivals)
+            kernel.load(problem.evidence, self.state(rung), self._arrivals(graph))
         self.tune_proposals()
-        self.counts = np.zeros((size, size, max(longest_lag, 1) + 1))
-        self.attachments = np.zeros((problem.effects, size + 1))
+        self.forget()
+
+    def forget(self) -> None:
+        """Treat all sweeps so far as warm-up."""
+        size, self.sweeps = self.problem.size, 0
+        self.counts = np.zeros((size, size, max(self.ladder.longest_lag, 1) + 1))
+        self.attachments = np.zeros((self.problem.effects, size + 1))
         self.draws: list[tuple[np.ndarray, float, float]] = []
+
+    def score(self, graph: np.ndarray) -> float:
+        """The log posterior of any graph, up to a constant. The chain stays where it is."""
+        problem = self.problem
+        prior = moves.prior_change(problem.rules, problem.start, graph)
+        return prior + kernel.rescore(problem.evidence, self.state(), self._arrivals(graph))
+
+    def _arrivals(self, graph: np.ndarray) -> np.ndarray:
+        arrivals = graph.copy()
+        if self.ladder.longest_lag:
+            tempering.arrival_times(graph, self.ladder.longest_lag, arrivals)
+        return arrivals
 
     def state(self, rung: int = 0) -> State:
         """The kernel's state on a rung."""
@@ -162,13 +179,16 @@ def run_chains(
             f"and draws={draws}."
         )
     start = partial(_first_run, problem, longest_lag, draws)
-    running = map_tasks(start, np.random.SeedSequence(seed).spawn(chains), workers)
-    while True:
+    *seeds, shared_seed = np.random.SeedSequence(seed).spawn(chains + 1)
+    running, rng = map_tasks(start, seeds, workers), np.random.default_rng(shared_seed)
+    for round_ in itertools.count():
         sweeps = running[0].sweeps
         frequencies = np.array([chain.counts for chain in running]) / sweeps
         if np.ptp(frequencies, axis=0).max() <= tolerance or 2 * sweeps > max_sweeps:
             break
-        running = map_tasks(_doubled, running, workers)
+        seen = np.array([graph for chain in running for graph, *_ in chain.draws])
+        jumps = learn_jumps(seen, copy.deepcopy(running[0]).score, not longest_lag, rng)
+        running = map_tasks(partial(_run_again, jumps, round_ == 0), running, workers)
     kept = [[np.array(values) for values in zip(*chain.draws, strict=True)] for chain in running]
     cold, scores, shares = (np.array(values) for values in zip(*kept, strict=True))
     attachments = np.sum([chain.attachments for chain in running], axis=0)
@@ -197,11 +217,18 @@ def _first_run(problem: Problem, longest_lag: int, draws: int, seed: Any) -> Cha
     return chain
 
 
-def _doubled(chain: Chain) -> Chain:
+def _run_again(jumps: Jumps, afresh: bool, chain: Chain) -> Chain:
+    """Double a chain's length, or replace the sweeps that it made with no jumps."""
     chain = copy.deepcopy(chain)  # A cluster may run a task twice, and sends read-only arrays.
-    stride = 2 * chain.sweeps // len(chain.draws)
-    chain.draws = chain.draws[::2]
-    chain.sample(chain.sweeps, stride)
+    chain.ladder = chain.ladder._replace(jumps=copy.deepcopy(jumps))
+    sweeps = chain.sweeps
+    if afresh:
+        chain.forget()
+        chain.sample(sweeps, 1)
+    else:
+        stride = 2 * sweeps // len(chain.draws)
+        chain.draws = chain.draws[::2]
+        chain.sample(sweeps, stride)
     return chain
 
 

@@ -16,7 +16,7 @@ MAX_EXACT_SIGNALS = len(GRAPH_COUNTS) - 1
 
 _NODES = 14
 # The quadrature covers the shares within this many nats of the best.
-_SHARE_RANGE = 12.0
+_SHARE_RANGE = 16.0
 _TASKS = 16
 _UNFILLED = -1e300
 

@@ -170,6 +170,7 @@ def posterior(
     chains, draws, tolerance, max_sweeps
         Each chain makes `draws` sweeps, and doubles its length until the chains agree on every
         edge within `tolerance`, or the next doubling would pass `max_sweeps`. It keeps `draws`.
+        Between doublings the chains learn jumps between modes from one another's draws.
     """
     problem = Problem.of(screen, prior, unattached)
     if method not in METHODS:

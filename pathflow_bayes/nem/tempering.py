@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pathflow_bayes.nem import kernel, moves
+from pathflow_bayes.nem.jumps import Jumps, propose_jump
 from pathflow_bayes.nem.kernel import SCORE, UNATTACHED, Evidence, State
 from pathflow_bayes.nem.moves import REFUSED, SWAP, Rules
 from pathflow_bayes.nem.vectormath import copy, draw, inlined, inner, jit
@@ -29,6 +30,7 @@ class Ladder(NamedTuple):
     scored: np.ndarray  # like `menus`: how often each was scored
     accepted: np.ndarray  # like `menus`: its summed acceptance probability
     exchanges: np.ndarray  # rung: summed probability of trading places with the next
+    jumps: Jumps
     longest_lag: int  # 0 for closed graphs
     learn: bool  # whether the unattached share is sampled
 
@@ -95,14 +97,21 @@ def _move(
     size, longest = len(graph), ladder.longest_lag
     new, scratch = graph.copy(), graph.copy()
     arrivals = scratch if longest else new
-    for _ in range(ladder.steps[rung]):
-        index = draw(ladder.menus[rung], rng.random())
-        kind, i, j = index // size**2, index // size % size, index % size
-        k = int(rng.random() * size)
-        if longest:
-            possible = _propose_lags(graph, kind, i, j, k, longest, rng.random(), new)
+    jumps, index = ladder.jumps.starts.size - 1, 0
+    for turn in range(ladder.steps[rung] * (2 if jumps else 1)):
+        jumping = jumps > 0 and turn % 2 == 1
+        if jumping:
+            possible = propose_jump(
+                ladder.jumps, int(rng.random() * jumps), graph, not longest, new
+            )
         else:
-            possible = moves.propose(graph, kind, i, j, k, new, scratch)
+            index = draw(ladder.menus[rung], rng.random())
+            kind, i, j = index // size**2, index // size % size, index % size
+            k = int(rng.random() * size)
+            if longest:
+                possible = _propose_lags(graph, kind, i, j, k, longest, rng.random(), new)
+            else:
+                possible = moves.propose(graph, kind, i, j, k, new, scratch)
         prior = moves.prior_change(rules, graph, new) if possible else REFUSED
         if prior == REFUSED:
             continue
@@ -111,8 +120,9 @@ def _move(
         unseen = moves.same(arrivals, state.graph)
         gain = 0.0 if unseen else kernel.rescore(evidence, state, arrivals) - state.scalars[SCORE]
         chance = _chance(prior + power * gain)
-        ladder.scored[rung, index] += 1
-        ladder.accepted[rung, index] += chance
+        if not jumping:
+            ladder.scored[rung, index] += 1
+            ladder.accepted[rung, index] += chance
         if rng.random() < chance:
             copy(new, graph)
             if not unseen:

@@ -4,6 +4,7 @@ import resource
 import sys
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from pathflow_bayes import nem
 from tests.benchmarks.nem_baseline import plain_score, timed
@@ -21,10 +22,10 @@ def main():
         print(
             f"Effects of {strength} standard deviations; NumPy scores {plain:,.0f} graphs a second"
         )
-        for unattached, workers in ((0.2, 1), (None, 1), (None, None)):
-            taken, found = timed(nem.posterior, screen, unattached=unattached, workers=workers)
+        for unattached in (0.2, None):
+            taken, found = timed(nem.posterior, screen, unattached=unattached, workers=1)
             print(
-                f"  unattached={unattached}, workers={workers}: {found.n_graphs:,} graphs in "
+                f"  unattached={unattached}: {found.n_graphs:,} graphs in "
                 f"{taken:.2f} s, {found.n_graphs / taken / plain:.0f} times NumPy (target: 100)"
             )
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
@@ -33,4 +34,5 @@ def main():
 
 
 if __name__ == "__main__":
-    main()
+    with threadpool_limits(1):
+        main()

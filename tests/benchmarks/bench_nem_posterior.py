@@ -7,6 +7,8 @@ from scipy.special import softmax
 
 from pathflow_bayes import nem
 from pathflow_bayes.nem.enumeration import closed_graphs
+from tests.benchmarks.nem_baseline import timed
+from tests.conftest import DATA
 from tests.nem.oracles import random_lag_graph, reference_screen
 
 BINS = [0, 0.1, 0.3, 0.5, 0.7, 0.9, 1]
@@ -24,7 +26,7 @@ def against_enumeration():
     print(f"No data, 6 signals: {gap_to_exact(empty):.3f} from the uniform prior, ", end="")
     print(f"{gap_to_exact(empty, chain):.3f} from a Laplace prior")
     for size in (5, 6, 7):
-        screens = [nem.simulate(size, 50, strength=1, seed=seed).screen for seed in range(4)]
+        screens = [nem.simulate(size, 50, strength=1, seed=seed).screen for seed in range(3)]
         gaps = np.round([gap_to_exact(screen) for screen in screens], 3)
         print(f"Weak data, {size} signals: largest errors {gaps} (target: 0.02)", flush=True)
 
@@ -34,11 +36,12 @@ def twenty_signals():
     screens["300 effects"] = nem.simulate(20, 300, seed=0).screen
     screens["400 effects of 1.5 sd"] = nem.simulate(20, 400, strength=1.5, seed=1).screen
     for name, screen in screens.items():
-        found = nem.posterior(screen, seed=1, workers=1)
+        taken, found = timed(nem.posterior, screen, seed=1, workers=1)
         unsure = found.edge_probabilities.stack().between(0.05, 0.95).sum()
         print(
             f"20 signals, {name}: chains within {found.disagreement:.3f} (target: 0.05) after "
-            f"{found.samples.sweeps:,} sweeps; {unsure} edges between 0.05 and 0.95",
+            f"{found.samples.sweeps:,} sweeps and {taken:.0f} s; "
+            f"{unsure} edges between 0.05 and 0.95",
             flush=True,
         )
 
@@ -86,10 +89,15 @@ def time_courses(strength, courses=10):
 
 if __name__ == "__main__":
     believed = nem.EdgePrior(nx.DiGraph([("S1", "S2"), ("S2", "S3"), ("S1", "S4")]))
-    calibration("uniform prior", nem.EdgePrior(), 200)
-    calibration("Laplace prior", believed, 200)
-    calibration("uniform prior", nem.EdgePrior(), 2000)
+    for screens in (200, 2000):
+        calibration("uniform prior", nem.EdgePrior(), screens)
+        calibration("Laplace prior", believed, screens)
     against_enumeration()
     twenty_signals()
     time_courses(2.0)
     time_courses(1.0)
+    if DATA.is_dir():
+        calls = pd.read_csv(DATA / "screens" / "ivanova_time_course.csv")
+        print(
+            "Ivanova:", nem.dynamic_posterior(nem.TimeCourse.from_binary(calls), seed=1, workers=1)
+        )

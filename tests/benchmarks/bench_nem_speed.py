@@ -1,4 +1,4 @@
-"""The search and the bootstrap against plain greedy hill climbing, on one core."""
+"""The search and the bootstrap against plain greedy hill climbing, in CPU time on one core."""
 
 from threadpoolctl import threadpool_limits
 
@@ -25,8 +25,7 @@ def main():
     taken = timed(nem.bootstrap, screen, 1000, seed=1, workers=1)[0]
     print(
         f"1,000 bootstrap replicates of n10_s1: {taken:.1f} s, or {taken / one:.0f} baseline "
-        f"searches (target: at most 200); on all cores "
-        f"{timed(nem.bootstrap, screen, 1000, seed=1)[0]:.1f} s"
+        "searches (target: at most 200)"
     )
 
 

@@ -27,10 +27,10 @@ def plain_greedy(screen):
 
 
 def timed(work, *arguments, **options):
-    """The seconds that a call takes, and its result."""
-    start = time.perf_counter()
+    """The CPU seconds that a call takes, and its result. Other programs barely sway these."""
+    start = time.process_time()
     result = work(*arguments, **options)
-    return time.perf_counter() - start, result
+    return time.process_time() - start, result
 
 
 def race(name, screen, target):

@@ -67,6 +67,33 @@ def test_a_stray_value_is_an_error_and_not_another_kind(tmp_path, kind, stray):
         run(tmp_path, tmp_path / "s.csv")
 
 
+def test_the_command_reads_a_time_course(tmp_path):
+    truth = nx.DiGraph([("Raf", "Mek", {"lag": 2}), ("Mek", "Erk", {"lag": 1})])
+    table = nem.simulate_time_course(truth, [1, 2, 3, 4], 60, strength=3, seed=1).table
+    table.rename(columns={"time": "Time"}).to_csv(tmp_path / "s.csv")
+    summary = run(tmp_path, tmp_path / "s.csv")
+    assert summary["network"] == "Raf -> Mek (lag 2), Mek -> Erk (lag 1)"
+    assert summary["chains_agree"]
+
+
+def test_the_command_names_columns_after_their_targets(tmp_path):
+    table = nem.simulate(CHAIN, 200, kind="binary", replicates=2, seed=1).table
+    table.set_axis(list("abcdef"), axis=1).assign(g=0, h=1).to_csv(tmp_path / "s.csv")
+    targets = pd.DataFrame({"array": list("abcdefgh"), "target": [*table, "mock", None]})
+    targets.to_csv(tmp_path / "targets.csv", index=False)
+    words = [tmp_path / "s.csv", "--targets", tmp_path / "targets.csv"]
+    with pytest.raises(ValueError, match=r"'mock'.*with --targets what"):
+        run(tmp_path, *words)
+    summary = run(tmp_path, *words, "--control=mock", "--false-positive=0.05")
+    assert summary["network"] == "Raf -> Mek, Mek -> Erk"
+
+
+def test_fold_changes_are_not_taken_for_likelihood_ratios(tmp_path):
+    nem.simulate(CHAIN, 50, seed=1).table.to_csv(tmp_path / "log2FC.csv")
+    with pytest.raises(ValueError, match="suggests fold changes"):
+        run(tmp_path, tmp_path / "log2FC.csv")
+
+
 def test_pictures_keep_names_as_text():
     odd = nx.DiGraph([("$a^$", "<b>&"), ("<b>&", "c"), ("c", "<b>&")])
     screen = nem.simulate(odd, 200, kind="pvalues", strength=4, seed=1).screen

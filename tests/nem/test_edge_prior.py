@@ -18,10 +18,18 @@ def test_every_form_of_knowledge_gives_the_same_beliefs(tmp_path):
     (tmp_path / "pathway.txt").write_text(TEXT)
     edges = nx.to_pandas_edgelist(pathway.to_networkx())
     signed = [pathway, pathway.to_networkx(), edges, tmp_path / "pathway.txt"]
-    for form in [*signed, DIRECT, pd.DataFrame(DIRECT, NAMES, NAMES).iloc[::-1]]:
+    matrix = pd.DataFrame(DIRECT, NAMES, NAMES).iloc[::-1]
+    matrix.to_csv(tmp_path / "matrix.csv", sep=";", decimal=",", index_label="gene")
+    matrix.to_csv(tmp_path / "matrix.txt", sep="\t")
+    for form in [*signed, DIRECT, matrix, *tmp_path.glob("matrix.*")]:
         assert EdgePrior(form).direct(NAMES).belief.tolist() == DIRECT
     for form in signed:
         assert EdgePrior(form).direct(NAMES).sign[[0, 1, 0], [1, 2, 2]].tolist() == [1, -1, 0]
+
+
+def test_a_list_of_pairs_is_not_a_matrix():
+    for edges in ([("Raf", "Mek"), ("Mek", "Erk")], ["Raf -> Mek", "Mek -> Erk"]):
+        assert EdgePrior(edges).reaches(NAMES).belief[0].tolist() == [0, 1, 1, 0.5]
 
 
 def test_beliefs_are_carried_along_paths_and_through_missing_genes():

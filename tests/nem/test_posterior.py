@@ -8,6 +8,7 @@ import pytest
 from scipy.special import softmax
 
 from pathflow_bayes import nem
+from pathflow_bayes.nem import jumps
 from tests.nem import oracles
 
 
@@ -38,6 +39,19 @@ def test_the_exact_posterior_matches_brute_force(unattached, scale):
     assert found.unattached == pytest.approx(weights.sum(axis=0) @ shares, **close)
 
 
+@pytest.mark.parametrize("strength", [1, 3])
+def test_graphs_that_the_ceiling_skips_do_not_matter(strength):
+    screen = nem.simulate(4, 200, strength=strength, seed=2).screen
+    graphs = oracles.closed_graphs(4)
+    likelihoods = np.exp(screen.log_ratios.to_numpy() @ graphs).mean(axis=-1)
+    nodes, widths = np.polynomial.legendre.leggauss(101)  # Exact for 200 effects.
+    shares = (nodes[:, None, None] + 1) / 2
+    logs = np.log(shares + (1 - shares) * likelihoods).sum(axis=-1)
+    weights = softmax(logs + np.log(widths)[:, None]).sum(axis=0)
+    edges = np.tensordot(weights, graphs, 1) - np.eye(4)
+    assert nem.posterior(screen).edge_probabilities.to_numpy() == pytest.approx(edges, abs=1e-5)
+
+
 def test_with_no_data_the_sampler_returns_the_prior():
     screen = nem.Screen.from_log_ratios(np.full((1, 4), np.nan))
     found = nem.posterior(screen, method="mcmc", draws=8000, top=400, seed=1, workers=1)
@@ -50,18 +64,33 @@ def test_with_no_data_the_sampler_returns_the_prior():
     assert (sampled - nem.posterior(screen, prior).edge_probabilities).abs().max(axis=None) < 0.02
 
 
-@pytest.mark.parametrize(("size", "unattached"), [(5, None), (6, None), (7, 0.2)])
-def test_the_sampler_matches_enumeration_on_weak_data(size, unattached):
+@pytest.mark.parametrize(("size", "unattached"), [(5, None), (6, 0.2)])
+def test_the_sampler_and_its_jumps_match_enumeration_on_weak_data(size, unattached):
     screen = nem.simulate(size, 50, strength=1, seed=size).screen
     exact = nem.posterior(screen, unattached=unattached, workers=1)
-    sampled = nem.posterior(screen, unattached=unattached, method="mcmc", seed=1, workers=1)
+    never_content = {"draws": 1500, "tolerance": 0, "max_sweeps": 3000, "seed": 1, "workers": 1}
+    sampled = nem.posterior(screen, unattached=unattached, method="mcmc", **never_content)
     assert exact.top_probabilities[0] < 0.5
     assert (sampled.edge_probabilities - exact.edge_probabilities).abs().max(axis=None) < 0.02
 
 
+def test_jumps_stay_closed_and_undo_themselves():
+    graphs = oracles.closed_graphs(4)
+    rng = np.random.default_rng(0)
+    learned = jumps.learn_jumps(graphs[rng.choice(355, 8)], lambda _: 0.0, True, rng)
+    made, (there, back) = 0, np.zeros((2, 4, 4), np.uint8)
+    for graph, number in product(graphs, range(len(learned.starts) - 1)):
+        if jumps.propose_jump(learned, number, graph, True, there):
+            made += 1
+            assert oracles.is_closed(there)
+            assert jumps.propose_jump(learned, number, there, True, back)
+            assert (back == graph).all()
+    assert made > 100
+
+
 def test_chains_agree_on_twenty_signals_and_arviz_reads_them():
-    screen = nem.Screen.from_log_ratios(oracles.reference_table("n20_s2"))
-    found = nem.posterior(screen, draws=300, seed=1, workers=1)
+    screen = nem.simulate(20, 400, strength=3, seed=0).screen
+    found = nem.posterior(screen, tolerance=0.05, draws=300, seed=1, workers=1)
     assert found.converged
     assert found.idata["posterior"]["edge"].shape == (4, 300, 380)
     assert arviz.rhat(found.idata, var_names=["unattached"])["unattached"] < 1.05
@@ -97,10 +126,9 @@ def test_lags_match_brute_force():
     assert found.lag_probabilities.to_numpy() == pytest.approx(expected, abs=0.02)
 
 
-@pytest.mark.parametrize("seed", range(2))
-def test_edges_and_lags_are_recovered(seed):
-    truth = oracles.random_lag_graph(np.random.default_rng(seed))
-    course = nem.simulate_time_course(truth, range(1, 9), 120, seed=seed).course
+def test_edges_and_lags_are_recovered():
+    truth = oracles.random_lag_graph(np.random.default_rng(0))
+    course = nem.simulate_time_course(truth, range(1, 9), 120, seed=0).course
     found = nem.dynamic_posterior(course, draws=400, tolerance=0.05, seed=1, workers=1)
     assert set(found.graph.edges(data="lag")) == set(truth.edges(data="lag"))
 

@@ -113,5 +113,10 @@ def test_other_mistakes_are_named():
         nem.Screen.from_expression(table, "rel")
     with pytest.raises(ValueError, match="Effects belong in rows"):
         nem.Screen.from_log_ratios(np.zeros((3, 600)))
+    with pytest.raises(ValueError, match=r"'Control' \(number 3\) would be read as a perturbed"):
+        nem.Screen.from_binary(table.assign(Control=0), 0.1, 0.1)
+    assert "CTRL" in nem.Screen.from_log_ratios(table.assign(CTRL=0)).signals
+    with pytest.raises(ValueError, match="TimeCourse"):
+        nem.Screen.from_log_ratios(table.assign(time=[1, 2]))
     with pytest.raises(ValueError, match="from_log_ratios"):
         nem.search(table)
