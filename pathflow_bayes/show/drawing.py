@@ -81,7 +81,9 @@ def draw_pathway(
     links: list[tuple[str, str, Attributes]] = []
     for edge in pathway.edges:
         colour = style.BLUE if edge.sign > 0 else style.VERMILLION
-        look = {"color": colour, "arrowhead": "normal" if edge.sign > 0 else "tee"}
+        # A label has its edge's colour, and a bar stands clear of the node's outline.
+        head = "normal" if edge.sign > 0 else "nonetee"
+        look = {"color": colour, "fontcolor": colour, "arrowhead": head}
         tail = edge.sources[0]
         if len(edge.sources) > 1:
             tail = f"\0{edge.name}"  # No node's name can hold this character.
