@@ -161,6 +161,7 @@ def _parameters(
         in_amounts = likelihood.noise_has_units and name in settings.totals
         known["noise", name] = noise * (totals[name] / 2 if in_amounts else 1.0)
         known["total", name], known["cofactor", name] = totals[name], totals[name] / 100
+        known["asymmetry", name] = 1.0
         known |= {(kind, name): _USUAL[kind] for kind in ("nu", "overdispersion")}
 
     typical = {name: total / 2 for name, total in totals.items()}

@@ -270,6 +270,8 @@ class Builder:
                 self._by_replicate("noise_fold", [name], equation.replicates)
         if "nu" in needed:
             self.quantities["nu", name] = 2 + _capped_exp(self._draw("nu", "log_nu_above_2"))
+        if "asymmetry" in needed:
+            self._positive("asymmetry", name)
         for kind, used in (
             ("overdispersion", "overdispersion" in needed),
             ("dropout", equation.drops_out),

@@ -31,6 +31,7 @@ DEFAULTS = {
     "noise": _normal(-1.5, 1.5, "log(noise at the typical child / typical child)"),
     "cofactor": _normal(-2.5, 2, "log(level where additive noise takes over / typical child)"),
     "nu": _normal(2.3, 1.2, "log(degrees of freedom - 2)"),
+    "asymmetry": _normal(0, 0.5, "log(width of the upper tail / width of the lower)"),
     "overdispersion": _normal(-4, 2, "logit of the correlation between molecules"),
     "dropout": _normal(-4, 2, "logit of the share of cells that read as the floor regardless"),
     "parent_noise": _normal(-2, 2, "logit(parent's noise / parent's spread)"),

@@ -77,7 +77,8 @@ class Likelihood:
 class StudentT(Likelihood):
     """Fat-tailed noise: on the linear scale for amounts, on an arcsinh scale for intensities.
 
-    `nu` fixes the degrees of freedom, which are otherwise estimated.
+    `nu` fixes the degrees of freedom, which are otherwise estimated. Intensities also have an
+    "asymmetry": how much wider the upper tail is than the lower. The steady state is the median.
     """
 
     nu: float | None = None
@@ -88,7 +89,8 @@ class StudentT(Likelihood):
             raise ValueError(f"StudentT: nu={self.nu!r} must lie between 2 and 1e6.")
 
     def parameters(self, total_given: bool) -> tuple[str, ...]:
-        return super().parameters(total_given) + (() if self.nu else ("nu",))
+        own = ("nu",) * (not self.nu) + ("asymmetry",) * (not total_given)
+        return super().parameters(total_given) + own
 
     def link(self, level: Any, noise: Noise, math: Any) -> Any:
         if "cofactor" not in noise:
@@ -101,23 +103,33 @@ class StudentT(Likelihood):
         nu = self.nu or noise["nu"]
         return noise["noise"] ** 2 + variance * (nu / (nu + 2))
 
-    def _stretch(self, y: Any, noise: Noise, math: Any) -> Any:
-        return y**2 + noise["cofactor"] ** 2 if "cofactor" in noise else 1.0
+    def _lean(self, noise: Noise) -> Any:
+        return 2 / (1 + noise.get("asymmetry", 1.0)) - 1
+
+    def _standard(
+        self, y: Any, location: Any, variance: Any, noise: Noise, math: Any
+    ) -> tuple[Any, Any]:
+        """The value as a standard t variable, and the slope of that in the linked value."""
+        precision = 1 / math.sqrt(self._squared_scale(variance, noise))
+        residual = (self.link(y, noise, math) - location) * precision
+        if "asymmetry" not in noise:
+            return residual, precision
+        lean, size = self._lean(noise), math.sqrt(1 + residual**2)
+        return residual + lean * (size - 1), precision * (1 + lean * residual / size)
 
     def log_density(self, y: Any, location: Any, variance: Any, noise: Noise, math: Any) -> Any:
         nu = self.nu or noise["nu"]
-        width = nu * self._squared_scale(variance, noise)
-        residual = self.link(y, noise, math) - location
+        t, slope = self._standard(y, location, variance, noise, math)
         return (
-            (math.gammaln((nu + 1) / 2) - math.gammaln(nu / 2) - 0.5 * float(np.log(np.pi)))
-            - 0.5 * math.log(width * self._stretch(y, noise, math))
-            - (nu + 1) / 2 * math.log(1 + residual**2 / width)
+            (math.gammaln((nu + 1) / 2) - math.gammaln(nu / 2) - 0.5 * math.log(nu * np.pi))
+            + math.log(slope / self.gain(y, location, noise, math))
+            - (nu + 1) / 2 * math.log(1 + t**2 / nu)
         )
 
     def score(self, y: Any, location: Any, variance: Any, noise: Noise, math: Any) -> Any:
         # Hill's (1970) expansion: unlike the incomplete beta function, it has a cheap gradient.
         nu = self.nu or noise["nu"]
-        t = (self.link(y, noise, math) - location) / math.sqrt(self._squared_scale(variance, noise))
+        t, _ = self._standard(y, location, variance, noise, math)
         excess = t**2 / nu + 1e-8
         w, b = (nu - 0.5) * math.log(1 + excess), 48 * (nu - 0.5) ** 2
         series = (((-0.4 * w - 3.3) * w - 24) * w - 85.5) / (0.8 * w**2 + 100 + b) + w + 3
@@ -128,11 +140,13 @@ class StudentT(Likelihood):
         return self.keeping(t, noise)
 
     def residual(self, y: Any, location: Any, variance: Any, noise: Noise) -> Any:
-        return (self.link(y, noise, NUMPY) - location) / np.sqrt(
-            self._squared_scale(variance, noise)
-        )
+        return self._standard(y, location, variance, noise, NUMPY)[0]
 
     def keeping(self, residual: Any, noise: Noise) -> Response:
+        lean = self._lean(noise)
+        moved, room = residual + lean, 1 - lean**2
+        residual = (moved - lean * np.sqrt(moved**2 + room)) / room
+
         def value(location: Any, variance: Any) -> Any:
             linked = location + residual * np.sqrt(self._squared_scale(variance, noise))
             if "cofactor" not in noise:
@@ -142,7 +156,7 @@ class StudentT(Likelihood):
         return value
 
     def gain(self, y: Any, location: Any, noise: Noise, math: Any) -> Any:
-        return math.sqrt(self._stretch(y, noise, math))
+        return math.sqrt(y**2 + noise["cofactor"] ** 2) if "cofactor" in noise else 1.0
 
 
 @dataclass(frozen=True)

@@ -43,18 +43,21 @@ def test_a_value_between_two_counts_is_not_rounded():
     assert found == pytest.approx(0.3 * two + 0.7 * three)
 
 
-@pytest.mark.parametrize("likelihood", [pf.StudentT(), pf.Gamma()])
-def test_intensity_density_is_proper_and_matches_scores_and_draws(likelihood):
-    location = likelihood.link(3.0, INTENSITIES, NUMPY)
+@pytest.mark.parametrize(
+    ("likelihood", "asymmetry"), [(pf.StudentT(), 1.0), (pf.StudentT(), 0.6), (pf.Gamma(), 1.0)]
+)
+def test_intensity_density_is_proper_and_matches_scores_and_draws(likelihood, asymmetry):
+    noise = INTENSITIES | {"asymmetry": asymmetry}
+    location = likelihood.link(3.0, noise, NUMPY)
     grid = 2 * np.sinh(np.linspace(-9, 12, 20_001))
-    below = integrate.cumulative_trapezoid(density(likelihood, grid, INTENSITIES, 3.0), grid)
+    below = integrate.cumulative_trapezoid(density(likelihood, grid, noise, 3.0), grid)
     assert below[-1] == pytest.approx(1, abs=1e-4)
 
     def cdf(y):
         return np.interp(y, grid[1:], below)
 
-    scores = likelihood.score(Y - 1, location, 0.0, INTENSITIES, NUMPY)
+    scores = likelihood.score(Y - 1, location, 0.0, noise, NUMPY)
     np.testing.assert_allclose(stats.norm.cdf(scores), cdf(Y - 1), atol=2e-4)
-    drawn = likelihood.draw(np.random.default_rng(0), np.full(5000, location), 0.0, INTENSITIES)
+    drawn = likelihood.draw(np.random.default_rng(0), np.full(5000, location), 0.0, noise)
     assert stats.kstest(drawn, cdf).pvalue > 0.001
     assert stats.kstest(drawn * 1.1, cdf).pvalue < 0.001
