@@ -122,6 +122,7 @@ def _attempts(density: Density, request: Request, rng: np.random.Generator) -> I
                 sampler.adapt(rounds, enough=0.6)
                 if sampler.efficiency < 0.005:
                     break
+                sampler.reinforce()
                 yield sampler.run(*size, effort)
                 sampler.review()
             # It may have failed because it met a peak that the search had missed.

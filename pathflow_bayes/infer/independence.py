@@ -17,6 +17,8 @@ from pathflow_bayes.infer.surrogate import Surrogate
 _ROUND_POINTS = 2500
 _MOST_COMPONENTS = 7
 _PATCHES = 3
+_WALK = 60
+_REINFORCEMENTS = 8
 _MOST_TRIES = 200
 _TRAINING_POINTS = 96
 
@@ -102,9 +104,35 @@ class IndependenceSampler:
             spot = self._thin_spots[excess.argmax()]
             shape = local_covariances(self.surrogate.density, spot[None])[0]
             shape = np.linalg.inv(np.linalg.inv(shape) + overall)
-            proposal = proposal.patched(spot, shape, 0.02)
+            proposal = proposal.joined(Mixture(np.ones(1), spot[None], shape[None]), 0.02)
             excess = heights - proposal.log_density(self._thin_spots)
         return proposal
+
+    def reinforce(self) -> None:
+        """Add components where a chain would stick, found by walkers that seek such places out.
+
+        The weights' variance comes from target^2 / proposal, so that is what the walkers sample.
+        """
+        rng, walkers = self.rng, self._thin_spots.copy()
+
+        def neglect(points: np.ndarray) -> np.ndarray:
+            return 2 * self.surrogate.density(points) - self.proposal.log_density(points)
+
+        heights, seen = neglect(walkers), []
+        for step in range(_WALK):
+            # Steps along the proposal's own axes, or along those of the walkers' cloud.
+            cloud = rng.permutation(walkers) if step % 2 else self.core.draw(len(walkers), rng)
+            lengths = np.exp(rng.uniform(-3, 0, (len(walkers), 1)))
+            ends = walkers + lengths * (cloud - np.roll(cloud, 1, axis=0))
+            reached = neglect(ends)
+            moved = heights - rng.exponential(size=len(ends)) < reached
+            walkers[moved], heights[moved] = ends[moved], reached[moved]
+            seen.append(walkers.copy())
+        points = np.vstack(seen[_WALK // 4 :: 4])
+        weights = np.full(len(points), 0.5)
+        extra = self.proposal.refitted(points, weights, 1).strongest(_REINFORCEMENTS)
+        extra = extra.refitted(points, weights, 4)
+        self.proposal = self.proposal.joined(extra, 0.25)
 
     def run(self, chains: int, draws: int, effort: float) -> Chains:
         """Sample with pools that are worth about `effort` independent points each."""

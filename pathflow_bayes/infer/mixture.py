@@ -85,12 +85,12 @@ class Mixture:
         kept = np.argsort(-self.weights)[:count]
         return Mixture(self.weights[kept], self.means[kept], self.covariances[kept])
 
-    def patched(self, mean: np.ndarray, covariance: np.ndarray, share: float) -> "Mixture":
-        """With one more component."""
+    def joined(self, other: "Mixture", weight: float) -> "Mixture":
+        """With another's components, which together weigh `weight` against this one's 1."""
         return Mixture(
-            np.r_[self.weights, share],
-            np.vstack([self.means, mean]),
-            np.concatenate([self.covariances, covariance[None]]),
+            np.r_[self.weights, weight * other.weights],
+            np.vstack([self.means, other.means]),
+            np.concatenate([self.covariances, other.covariances]),
         )
 
     def split(self, points: np.ndarray, weights: np.ndarray, count: int) -> "Mixture":
