@@ -1,24 +1,30 @@
-"""The integral of a block's density: the marginal likelihood."""
+"""The integral of a block's density: the marginal likelihood.
 
-from collections.abc import Callable
+Laplace's method misjudges the ridge of an edge that does not saturate, the plateau of a weak parent
+and the funnel under a variance between replicates. So it is only the start: particles drawn around
+it are annealed to the true density by sequential Monte Carlo with Hamiltonian moves.
+"""
+
 from dataclasses import dataclass
 
 import numpy as np
 from scipy import special
 
 from pathflow_bayes.compile.native.density import Density
-from pathflow_bayes.infer.independence import laplace_mixture
 from pathflow_bayes.infer.modes import Mode, find_modes
 from pathflow_bayes.infer.surrogate import Surrogate
 
-_POINTS = 800
-_ROUNDS = 8
-# An effective sample of this size leaves a standard error of about 0.1 nats.
-_ENOUGH = 100
+_PARTICLES = 256
+# Each stage is the longest of these that keeps this share of the effective particles.
+_STAGES = np.geomspace(0.002, 0.25, 22)
+_KEPT = 0.9
+_LEAPS = 5
+_ACCEPTANCE = 0.7
+_WIDEN = 0.5
+_NU = 8.0
+_MOST_MODES = 4
 _FEW_CELLS = 1500
-_CHECKED_POINTS = 64
-
-type LogWeight = Callable[[np.ndarray], np.ndarray]
+_TRAINING_POINTS = 64
 
 
 @dataclass(frozen=True)
@@ -31,95 +37,123 @@ class Integral:
     weights: np.ndarray
 
 
-def integrate(density: Density, log_weight: LogWeight, rng: np.random.Generator) -> Integral:
-    """Integrate the density times a weight.
-
-    Importance sampling follows the ridges and plateaus that Laplace's method misjudges. Replicates
-    bring too many parameters for it, and get Laplace's method with their variances integrated out.
-    """
-    modes = find_modes(density, rng)
-    if not density.program.pooled:
-        return _sampled(density, log_weight, modes, rng)
-    peaks = np.array([mode.point for mode in modes])
-    masses = np.array([mode.log_mass + _pooling_gain(density, mode) for mode in modes])
-    masses += log_weight(peaks)
-    best = modes[int(masses.argmax())]
-    points = gaussian_points(best, _POINTS // 4, rng)
-    weights = np.full(len(points), 1 / len(points))
-    return Integral(float(special.logsumexp(masses)), best.point, points, weights)
-
-
-def gaussian_points(mode: Mode, count: int, rng: np.random.Generator) -> np.ndarray:
-    """Draws from the Gaussian that matches a mode."""
-    return rng.multivariate_normal(mode.point, mode.covariance, count, method="cholesky")
-
-
-def _sampled(
-    density: Density, log_weight: LogWeight, modes: list[Mode], rng: np.random.Generator
-) -> Integral:
-    proposal, stand_in = laplace_mixture(modes), None
+def integrate(density: Density, rng: np.random.Generator, particles: int = _PARTICLES) -> Integral:
+    """Integrate a density over all its parameters."""
+    modes = find_modes(density, rng)[:_MOST_MODES]
+    start, stand_in = _Start(modes), None
     if density.cells > _FEW_CELLS:
-        stand_in = Surrogate(density, proposal.draw(_CHECKED_POINTS, rng), rng)
-    estimates, worths = [], []
-    for round_ in range(_ROUNDS):
-        points = proposal.draw(_POINTS * (1 + round_ // 2), rng)
-        heights = (stand_in.density if stand_in else density)(points)
-        logs = np.maximum(heights + log_weight(points) - proposal.log_density(points), -1e300)
-        weights, worth = _normalised(logs)
-        estimate = special.logsumexp(logs) - np.log(len(logs))
-        if stand_in:
-            checked = rng.choice(len(points), _CHECKED_POINTS // 2, p=weights)
-            errors = density(points[checked]) - heights[checked]
-            estimate += special.logsumexp(errors) - np.log(len(errors))
-            worth = min(worth, _ENOUGH / max(4 * np.var(errors), 1e-9))
-        estimates.append(estimate)
-        worths.append(worth)
-        # A first proposal can fit the peak well and miss the ridge, so it is never the last.
-        if round_ and worth > _ENOUGH:
-            break
-        flattened, flat_worth = weights, _normalised(logs)[1]
-        while flat_worth < min(5 * density.dimension, np.sum(logs > -1e200) / 2):
-            logs = 0.7 * logs
-            flattened, flat_worth = _normalised(logs)
-        if stand_in:
-            stand_in.improve(points[rng.choice(len(points), _CHECKED_POINTS // 2, p=flattened)])
-        proposal = proposal.refitted(points, flattened * flat_worth, 1)
-        if round_ and len(proposal.weights) < 4:
-            proposal = proposal.split(points, flattened * flat_worth, 1)
-            proposal = proposal.refitted(points, flattened * flat_worth, 2)
-    # The last two rounds, each by its precision.
-    log_value = np.average(estimates[-2:], weights=np.array(worths[-2:]) + 1e-9)
-    return Integral(float(log_value), modes[0].point, points, weights)
+        stand_in = Surrogate(density, start.draw(_TRAINING_POINTS, rng, narrow=True), rng)
+    swarm = _Swarm(start, stand_in.density if stand_in else density, start.draw(particles, rng))
+    if stand_in:
+        swarm.anneal(0.5, rng)
+        stand_in.improve(swarm.points[rng.permutation(particles)[:_TRAINING_POINTS]])
+        swarm.aim_at(stand_in.density)
+    swarm.anneal(1.0, rng)
+    if stand_in:
+        swarm.aim_at(density)
+    log_value = np.logaddexp.reduce(swarm.logs) - np.log(particles)
+    return Integral(float(log_value), modes[0].point, swarm.points, special.softmax(swarm.logs))
 
 
-def _normalised(logs: np.ndarray) -> tuple[np.ndarray, float]:
-    """Weights that sum to one, and their effective number."""
-    weights = special.softmax(logs)
-    return weights, float(1 / (weights @ weights))
+class _Start:
+    """Around each mode, a product of t distributions that is wider than the mode's Gaussian."""
+
+    def __init__(self, modes: list[Mode]) -> None:
+        self._shares = special.softmax([mode.log_mass for mode in modes]) + 0.05
+        self._shares /= self._shares.sum()
+        self._means = np.array([mode.point for mode in modes])
+        self._narrow = np.array([mode.covariance for mode in modes])
+        # A ridge bends away from the tight correlations at its peak, so those are loosened most.
+        self._wide = self._narrow * (1 + _WIDEN * np.eye(self._means.shape[1]))
+        variances, axes = np.linalg.eigh(self._wide)
+        self._roots = axes * np.sqrt(variances)[:, None]
+        self._whiten = np.linalg.inv(self._roots)
+        volumes = np.log(np.sqrt(_NU * variances) * special.beta(_NU / 2, 0.5)).sum(axis=1)
+        self._heights = (np.log(self._shares) - volumes)[:, None]
+
+    def draw(self, count: int, rng: np.random.Generator, narrow: bool = False) -> np.ndarray:
+        own = _resampled(self._shares, count, rng)
+        roots = np.linalg.cholesky(self._narrow) if narrow else self._roots
+        white = rng.standard_t(_NU, (count, self._means.shape[1], 1))
+        return np.asarray(self._means[own] + (roots[own] @ white)[..., 0])
+
+    def with_gradient(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        white = (points - self._means[:, None]) @ self._whiten.mT
+        spread = _NU + white**2
+        logs = self._heights - (_NU + 1) / 2 * np.log(spread / _NU).sum(axis=2)
+        pulls = -(_NU + 1) * (white / spread) @ self._whiten
+        if len(logs) == 1:
+            return logs[0], pulls[0]
+        total = np.logaddexp.reduce(logs)
+        return total, np.einsum("kn,knd->nd", np.exp(logs - total), pulls)
+
+    def shape(self, power: float, rng: np.random.Generator) -> np.ndarray:
+        """A root of the covariance around one of the modes, so far along the annealing."""
+        own = rng.choice(len(self._shares), p=self._shares)
+        wide, narrow = np.linalg.inv([self._wide[own], self._narrow[own]])
+        return np.linalg.inv(np.linalg.cholesky((1 - power) * wide + power * narrow)).T
 
 
-def _pooling_gain(density: Density, mode: Mode) -> float:
-    """What Laplace's method misses in the funnel between each variance and the effects under it.
+class _Swarm:
+    """Particles that follow start^(1 - power) * end^power. Their mean weight is its integral."""
 
-    With the likelihood taken as Gaussian, the effects integrate out in closed form at any variance.
-    """
-    prior, precision = density.over([]), np.linalg.inv(mode.covariance)
-    variances = [variance for variance, _ in density.program.pooled]
-    rest = np.delete(np.arange(density.dimension), variances)
-    given_variances = np.zeros_like(precision)
-    given_variances[np.ix_(rest, rest)] = np.linalg.inv(precision[np.ix_(rest, rest)])
-    gain = -np.linalg.slogdet(2 * np.pi * mode.covariance[np.ix_(variances, variances)])[1] / 2
-    step = 0.1
-    shifts = np.arange(-3, 7, step)
-    for variance, effects in density.program.pooled:
-        moved = np.tile(mode.point, (len(shifts), 1))
-        moved[:, variance] += shifts
-        spreads, axes = np.linalg.eigh(given_variances[np.ix_(effects, effects)])
-        # No effect is less certain than its prior makes it.
-        spreads = np.clip(spreads, 0, np.exp(mode.point[variance]))
-        centres = axes.T @ mode.point[effects]
-        tighter = (np.exp(-moved[:, variance]) - np.exp(-mode.point[variance]))[:, None]
-        shrink = 1 + tighter * spreads
-        moving = ((tighter * centres) ** 2 * spreads / shrink - np.log(shrink)).sum(axis=1) / 2
-        gain += special.logsumexp(prior(moved) - prior(mode.point[None]) + moving) + np.log(step)
-    return float(gain)
+    def __init__(self, start: _Start, end: Density, points: np.ndarray) -> None:
+        self.points, self.logs = points, np.zeros(len(points))
+        self._start, self._end, self._power = start, end, 0.0
+        self._stride = end.dimension**-0.25
+        self._state = self._at(points)
+
+    def _at(self, points: np.ndarray) -> np.ndarray:
+        """For the start and for the end, a row per point: the log density, then its gradient."""
+        state = np.empty((2, len(points), 1 + points.shape[1]))
+        for rows, density in zip(state, (self._start, self._end), strict=True):
+            rows[:, 0], rows[:, 1:] = density.with_gradient(points)
+        state[1, :, 0] = np.maximum(state[1, :, 0], -1e30)
+        return state
+
+    def _blend(self, state: np.ndarray) -> np.ndarray:
+        return np.asarray((1 - self._power) * state[0] + self._power * state[1])
+
+    def aim_at(self, end: Density) -> None:
+        """Change the density that the annealing ends at."""
+        before, self._end = self._state[1, :, 0], end
+        self._state = self._at(self.points)
+        self.logs = self.logs + self._power * (self._state[1, :, 0] - before)
+
+    def anneal(self, last: float, rng: np.random.Generator) -> None:
+        """Raise the power to `last`, slowly wherever the particles' weights would spread."""
+        count = len(self.points)
+        while self._power < last:
+            gains = self._state[1, :, 0] - self._state[0, :, 0]
+            weights, factors = special.softmax(self.logs), _STAGES[:, None] * (gains - gains.max())
+            kept = (np.exp(factors) @ weights) ** 2 / (np.exp(2 * factors) @ weights + 1e-300)
+            power = min(self._power + _STAGES[max(np.sum(kept > _KEPT) - 1, 0)], last)
+            self.logs, self._power = self.logs + (power - self._power) * gains, power
+            weights = special.softmax(self.logs)
+            if weights @ weights > 1.5 / count:
+                own = _resampled(weights, count, rng)
+                self.points, self._state = self.points[own], self._state[:, own]
+                self.logs = np.full(count, np.logaddexp.reduce(self.logs) - np.log(count))
+            self._move(rng)
+
+    def _move(self, rng: np.random.Generator) -> None:
+        """One Hamiltonian step for each particle."""
+        root = self._stride * self._start.shape(self._power, rng)
+        # Short strides for some, or none would move where the density is narrow.
+        size = rng.uniform(0.2, 1.5, (len(self.points), 1))
+        first, before = rng.standard_normal(self.points.shape), self._blend(self._state)
+        points, momentum = self.points, first + size / 2 * (before[:, 1:] @ root)
+        for leap in range(_LEAPS):
+            points = points + size * (momentum @ root.T)
+            state = self._at(points)
+            after = self._blend(state)
+            momentum += size * (0.5 if leap == _LEAPS - 1 else 1) * (after[:, 1:] @ root)
+        change = after[:, 0] - before[:, 0] - (momentum**2 - first**2).sum(axis=1) / 2
+        moved = np.log(rng.random(len(points))) < change
+        self.points[moved], self._state[:, moved] = points[moved], state[:, moved]
+        self._stride *= np.exp(moved.mean() - _ACCEPTANCE)
+
+
+def _resampled(weights: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+    """Systematic resampling."""
+    return np.searchsorted(weights.cumsum()[:-1], (np.arange(count) + rng.random()) / count)
