@@ -54,6 +54,8 @@ def main():
         shares = [f"{a:.0%} ({b:.0%})" for a, b in found[..., :3].mean(axis=0).T]
         folds = [f"{a:.2f} ({b:.2f})" for a, b in np.median(found[..., 3:], axis=0).T]
         print(" | ".join([name, *shares, *folds]), flush=True)
+    if "TRAPS" in os.environ and "size_factor" not in os.environ["TRAPS"]:
+        return
     ours, naive = repeat(edge_shown, 100).mean(axis=0)
     print(f"Unrelated markers show an edge in {ours:.0%} ({naive:.0%}); wanted <= 10%.")
 
