@@ -2,11 +2,13 @@
 
 import warnings
 from collections.abc import Iterable, Mapping
-from functools import cached_property
+from dataclasses import replace
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from pathflow_bayes.ask.edges import effects
@@ -17,10 +19,12 @@ from pathflow_bayes.describe.settings import Settings
 from pathflow_bayes.fit import Fit
 from pathflow_bayes.infer.blocks import Request, sample_blocks
 from pathflow_bayes.infer.draws import to_tree
-from pathflow_bayes.io.columns import as_frame
+from pathflow_bayes.io.columns import as_frame, find_column
 from pathflow_bayes.io.saved import read_fit
-from pathflow_bayes.parallel import Workers
+from pathflow_bayes.parallel import Workers, map_tasks
 from pathflow_bayes.show.text import describe_model
+
+_MOST_FITS = 10_000
 
 
 class Model:
@@ -75,15 +79,11 @@ class Model:
         if replicate is None and "sample" in frame:
             replicate = "sample"
         columns = {"replicate": replicate, "group": group, "condition": condition}
-        for role in ("replicate", "group"):
-            # One level has nothing to be compared with.
-            if columns[role] in frame.columns and frame[columns[role]].nunique(dropna=False) == 1:
-                columns[role] = None
         named = {role: str(name) if name else None for role, name in columns.items()}
         settings = Settings.of(
             pathway, likelihood, totals, priors, parent_noise, perturbations, size, **named
         )
-        self.plan = Plan(Cells(settings, frame, arcsinh))
+        self.plan = Plan(Cells(_without_lone_levels(settings, frame), frame, arcsinh))
 
     @classmethod
     def of(cls, settings: Settings, cells: Any) -> "Model":
@@ -155,8 +155,58 @@ class Model:
             warnings.warn(problem, RuntimeWarning, stacklevel=2)
         return fit
 
+    def fit_each(
+        self,
+        column: str = "sample",
+        draws: int = 1000,
+        chains: int = 4,
+        *,
+        seed: int | None = None,
+        workers: Workers = None,
+        progress: bool = True,
+    ) -> dict[Any, Fit]:
+        """A fit of its own for each value of a column. The other arguments are those of `fit`."""
+        cells, settings = self.plan.cells, self.plan.settings
+        frame = pd.concat([cells.frame, cells.unused], axis=1)
+        column = find_column(frame.columns, column, "fit_each")
+        parts = frame.groupby(column, observed=True, dropna=False).indices
+        if len(parts) > _MOST_FITS:
+            raise ValueError(
+                f"{column!r} has {len(parts):,} different values; the limit is {_MOST_FITS:,}. "
+                "It should name a column of labels."
+            )
+        models = {}
+        for label, rows in parts.items():
+            own = replace(settings, perturbations=cells.perturbations_in(rows))
+            try:
+                part = cells.frame.iloc[rows]
+                models[label] = Model.of(_without_lone_levels(own, part), part)
+            except ValueError as error:
+                raise ValueError(f"Where {column} is {label!r}: {error}") from None
+        seeds = np.random.SeedSequence(seed).generate_state(len(models)).tolist()
+        tasks = zip(models.values(), seeds, strict=True)
+        fits = map_tasks(
+            partial(_fit_alone, draws, chains), tasks, workers, "Fitting" if progress else None
+        )
+        return dict(zip(models, fits, strict=True))
+
     def __repr__(self) -> str:
         return describe_model(self.plan)
+
+
+def _fit_alone(draws: int, chains: int, task: tuple[Model, int]) -> Fit:
+    model, seed = task
+    return model.fit(draws, chains, seed=seed, workers=1, progress=False)
+
+
+def _without_lone_levels(settings: Settings, frame: pd.DataFrame) -> Settings:
+    """A single replicate or group has nothing to be compared with."""
+    for role in ("replicate", "group"):
+        if (name := getattr(settings, role)) is not None:
+            labels = frame[find_column(frame.columns, name, role)]
+            if labels.nunique(dropna=False) == 1:
+                settings = replace(settings, **{role: None})  # type: ignore[arg-type]
+    return settings
 
 
 def load(path: str | Path) -> Fit:

@@ -70,6 +70,16 @@ class Cells:
         """Where a node's value stands, for an error."""
         return f"Column {self.columns[name]!r}, row {_row(self.frame, row)}"
 
+    def perturbations_in(self, rows: np.ndarray) -> dict[str, Any]:
+        """The perturbations of the conditions that occur in some rows."""
+        return {
+            condition: items
+            for condition, items in self.settings.perturbations.items()
+            if np.any(
+                self.codes["condition"][rows] == _find_level(condition, self.levels["condition"])
+            )
+        }
+
     def _linear(self, frame: pd.DataFrame, arcsinh: Any, sizes: list[str]) -> pd.DataFrame:
         if arcsinh is False:
             return frame

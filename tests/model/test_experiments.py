@@ -100,3 +100,16 @@ def test_a_missing_marker_costs_only_the_terms_that_need_it():
     whole, partial = (quick(pf.Model(chain, table)) for table in (cells, gappy))
     assert whole.summary().loc["A -> B"].equals(partial.summary().loc["A -> B"])
     assert partial.log_density().notna().sum().to_dict() == {"B": 300, "C": 200}
+
+
+def test_each_sample_can_be_fitted_by_itself():
+    rng, sample = np.random.default_rng(0), np.repeat(["a", "b"], 300)
+    rates = {"Y": lambda x: (np.where(sample == "a", 0.2, 0.3) * x["X"], 1.0)}
+    cells = steady_cells(rates, {"X": rng.gamma(2, 2, 600)}, {"Y": 100})
+    cells = cells.assign(Y=cells.Y + rng.normal(0, 1, 600), sample=sample)
+    known = {"condition": "sample", "perturbations": {"b": pf.Inhibit("X", 0.5)}}
+    model = pf.Model(experiments.EDGE, cells, totals={"Y": 100}, **known)
+    fits = model.fit_each("sample", 400, 2, seed=1, progress=False)
+    medians = {label: fit.summary()["median"].item() for label, fit in fits.items()}
+    assert medians == pytest.approx({"a": 0.2, "b": 0.6}, rel=0.02)
+    assert fits["a"].summary().scope.item() == "within this sample"
