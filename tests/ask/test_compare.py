@@ -6,6 +6,7 @@ from scipy import stats
 
 import pathflow_bayes as pf
 from pathflow_bayes.ask.comparison.scale import Scale
+from pathflow_bayes.parallel import map_tasks
 from tests.mechanisms import OR, cells_of
 from tests.ode import log_noise, steady_cells
 
@@ -33,7 +34,7 @@ def test_the_true_mechanism_is_chosen_and_written_back(fits):
     assert found.best == found.table.index[0] == "AND: A & B"
     assert found.table.weight.iloc[0] > 0.99
     assert list(found.table.index[found.table.as_written]) == ["OR: A, B"]
-    assert "as written does worse" in repr(found)
+    assert "as written does worse" in " ".join(repr(found).split())
     assert [edge.name for edge in found.pathway.edges] == ["A & B -> Y"]
     assert len(found.plot().axes[0].get_yticklabels()) == 6
 
@@ -69,6 +70,14 @@ def test_a_straight_line_in_log_log_scores_what_it_should_and_may_win():
     truth = stats.lognorm.logpdf(cells.Y, 0.2, scale=9e4 * a**-2.5).sum()
     assert found.table.elpd["log-linear baseline"] == pytest.approx(truth, abs=10)
     assert "beats every mechanism" in found.verdict
+
+
+def test_where_both_are_right_the_baseline_scores_as_the_mechanism_does():
+    rng = np.random.default_rng(3)
+    a, errors = rng.lognormal(3, 1, 2000), stats.skewnorm.rvs(3, 0, 0.3, 2000, random_state=rng)
+    cells = pd.DataFrame({"A": a, "Y": a * np.exp(errors)})
+    found = pf.compare(pf.Model(EDGE, cells, parent_noise=0), "Y", ["log_linear"], **QUIET)
+    assert list(found.table.elpd_diff) == pytest.approx([0, 0], abs=4)
 
 
 def test_likelihoods_meet_on_one_scale_even_for_small_counts():
@@ -136,6 +145,21 @@ def test_a_missing_value_costs_every_candidate_the_same_cell(cells):
 def test_workers_do_not_change_the_table(fits):
     one, two = (fits["OR"].compare("Y", ["and", "or"], workers=n, progress=False) for n in (1, 2))
     pd.testing.assert_frame_equal(one.table, two.table)
+
+
+def test_many_cells_get_few_threads_however_many_cores_there_are(fits, monkeypatch):
+    asked = []
+
+    def one_by_one(function, tasks, workers, label):
+        asked.append(workers)
+        return map_tasks(function, tasks, 1)
+
+    monkeypatch.setattr("os.cpu_count", lambda: 64)
+    monkeypatch.setattr("pathflow_bayes.ask.comparison._CELLS_AT_ONCE", 900)
+    monkeypatch.setattr("pathflow_bayes.ask.comparison.map_tasks", one_by_one)
+    for workers in (None, 8):
+        pf.compare(fits, workers=workers)
+    assert asked == [3, 8]
 
 
 def test_fits_of_different_cells_are_refused(fits, cells):

@@ -37,9 +37,9 @@ def _noise(equation: Equation) -> str:
         return "beta-binomial" if likelihood.overdispersed else "binomial"
     if not isinstance(likelihood, StudentT):
         return type(likelihood).__name__
-    scale = "the linear" if equation.total_given else "an arcsinh"
+    scale = "the linear scale" if equation.total_given else "an arcsinh scale, free to be skewed"
     freedom = f"{likelihood.nu:g}" if likelihood.nu else "estimated"
-    return f"Student-t on {scale} scale, with {freedom} degrees of freedom"
+    return f"Student-t on {scale}, with {freedom} degrees of freedom"
 
 
 def _measurement(plan: Plan) -> Iterator[str]:
