@@ -6,7 +6,7 @@ from matplotlib.figure import Figure
 
 from pathflow_bayes.ask.prediction import Response
 from pathflow_bayes.show import style
-from pathflow_bayes.show.panels import label, legend_above, panel_grid
+from pathflow_bayes.show.panels import label, legend_above, panel_grid, plain_numbers
 
 
 def plot_response(response: Response, nodes: Sequence[str]) -> Figure:
@@ -26,6 +26,7 @@ def plot_response(response: Response, nodes: Sequence[str]) -> Figure:
             axes.plot(*points, "o", color=style.VERMILLION, mfc="white", ms=4, label=name_of_points)
         if axis != "time" and x[0] > 0 and x[-1] > 30 * x[0]:
             axes.set_xscale("log")
+            plain_numbers(axes.xaxis)
         axes.ticklabel_format(axis="y", useOffset=False)
         label(axes, name, axis, "mean level")
     legend_above(figure, panels, response.title)

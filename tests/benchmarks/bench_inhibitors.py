@@ -7,6 +7,7 @@ from functools import partial
 import networkx as nx
 import numpy as np
 import pandas as pd
+from scipy.optimize import curve_fit
 
 import pathflow_bayes as pf
 from tests.benchmarks.repeats import repeat, short_fit
@@ -14,6 +15,7 @@ from tests.mechanisms import growth_factor_cells
 
 # Each cell's inputs and noise are drawn afresh, so this many give the true mean to about 0.1%.
 TRUTH_CELLS = 100_000
+DOWNSTREAM = ("Raf", "Mek", "Erk")
 
 
 def linear_network(pathway, cells, start, node, fold, level=False):
@@ -33,17 +35,37 @@ def linear_network(pathway, cells, start, node, fold, level=False):
     return after
 
 
+def with_the_true_equations(cells):
+    """The AKT inhibitor's effect when only Raf's two ratios are unknown, by least squares.
+
+    The noise is Gaussian, so this is as close as the cells allow any method to come.
+    """
+
+    def level(u):
+        return 100 * u / (1 + u)
+
+    def raf(akt, on, off):
+        return level(on * cells.Ras / (1 + off * akt))
+
+    ratios = curve_fit(raf, cells.AKT, cells.Raf, [0.03, 0.03])[0]
+    new_raf = cells.Raf + raf(0.1 * cells.AKT, *ratios) - raf(cells.AKT, *ratios)
+    new_mek = cells.Mek + level(0.1 * new_raf) - level(0.1 * cells.Raf)
+    return (level(0.1 * new_mek) - level(0.1 * cells.Mek)).mean()
+
+
 def growth_factor_run(truths, count, rng):
     cells = growth_factor_cells(rng, count)
     # The bundled pathway's ranges are centred on the truth, so they give way to the defaults.
+    # Nodes are sampled apart, so those upstream of both drugs would change nothing.
     edges = pf.datasets.pathway("growth_factors").edges
-    pathway = pf.Pathway.parse("\n".join(edge.name for edge in edges))
+    pathway = pf.Pathway.parse("\n".join(e.name for e in edges if e.target in DOWNSTREAM))
     fit = short_fit(pf.Model(pathway, cells, totals=dict.fromkeys(pathway.children, 100)), rng)
     rows = []
     for node, truth in truths.items():
         erk = fit.effect(pf.Inhibit(node, 0.9)).loc["Erk"]
         linear = linear_network(pathway, cells, cells, node, lambda x: 0.1 * x)
-        errors = np.abs(np.array([erk.change, (linear.Erk - cells.Erk).mean()]) / truth - 1)
+        best = with_the_true_equations(cells) if node == "AKT" else np.nan
+        errors = np.abs(np.array([erk.change, (linear.Erk - cells.Erk).mean(), best]) / truth - 1)
         rows.append([*errors, erk.change_lower <= truth <= erk.change_upper])
     return rows
 
@@ -58,11 +80,12 @@ def growth_factors():
     print("Gaussian network's error, and inside the 95% interval in at least 90% of runs.")
     for count, repeats in ((2000, 40), (20_000, 20)):
         runs = repeat(partial(growth_factor_run, truths, count), repeats).transpose(1, 2, 0)
-        for (node, truth), (ours, linear, held) in zip(truths.items(), runs, strict=True):
+        for (node, truth), (ours, linear, best, held) in zip(truths.items(), runs, strict=True):
             print(
                 f"{count:,} cells, 90% {node} inhibitor, true change {truth:+.2f}: mean error "
                 f"{ours.mean():.2%} (linear {linear.mean():.2%}), within 5% in "
-                f"{np.sum(ours < 0.05)} and inside the interval in {held.sum():.0f} of {len(held)}",
+                f"{np.sum(ours < 0.05)} and inside the interval in {held.sum():.0f} of {len(held)}"
+                + f"; with the true equations {best.mean():.2%}" * (node == "AKT"),
                 flush=True,
             )
 

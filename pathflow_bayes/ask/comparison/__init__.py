@@ -1,5 +1,6 @@
 """Which mechanism predicts cells best that it has not seen."""
 
+import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from operator import call
@@ -42,6 +43,8 @@ type Trial = Callable[[Fold, int], Score]
 type Run = Callable[[Sequence[tuple[Trial, Folds]]], list[Score]]
 
 _BASELINE_NAME = "log-linear baseline"
+# A running candidate holds about 260 bytes a cell, so by default many cells get few threads.
+_CELLS_AT_ONCE = 3_000_000
 
 
 def compare(
@@ -128,6 +131,9 @@ def _run(
         for trial, folds in trials
         for fold in folds.folds
     ]
+    cells = max((folds.cells for _, folds in trials), default=1)
+    if workers is None and (room := max(_CELLS_AT_ONCE // cells, 2)) < (os.cpu_count() or 1):
+        workers = room
     with threadpool_limits(1):
         scores = iter(map_tasks(call, tasks, workers, label))
     return [folds.joined([next(scores) for _ in folds.folds]) for _, folds in trials]

@@ -51,6 +51,11 @@ class Folds:
                 )
         return cls([whole], None, None, f"PSIS-LOO on {len(rows):,} cells")
 
+    @property
+    def cells(self) -> int:
+        """The length of the table, with the cells that are not scored."""
+        return len(next(iter(self.folds[0].counted.values())))
+
     def joined(self, scores: Sequence[Score]) -> Score:
         """One score from a score for each fold."""
         if self.role is None:

@@ -1,5 +1,6 @@
 """From scores to a table, a choice, and a sentence."""
 
+import textwrap
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -73,7 +74,8 @@ class Comparison:
             "",
         )
         body = table.assign(verdict=marks)[_SHOWN].round({"elpd_diff": 1, "dse": 1, "weight": 2})
-        return f"{self.subject}: {self.method}\n{body.to_string()}\n{self.verdict}"
+        verdict = textwrap.fill(self.verdict, 100)
+        return f"{self.subject}: {self.method}\n{body.to_string()}\n{verdict}"
 
 
 class Comparisons(Mapping[str, Comparison]):
