@@ -58,7 +58,7 @@ class _Walkers:
         return float(np.exp(np.minimum(ratios, 0)).mean())
 
     def rescale(self, variance: int, effects: list[int]) -> None:
-        """Stretch replicates' effects with their variance, which crosses the funnel between them."""
+        """Stretch replicates' effects with their variance, to cross the funnel between them."""
         change = 1.5 * self.rng.standard_normal(len(self.points))
         ends = self.points.copy()
         ends[:, variance] += change

@@ -1,4 +1,4 @@
-"""The simulated network as one would write it by hand in PyMC, with the package's default priors."""
+"""The simulated network as one would write it by hand in PyMC, with our default priors."""
 
 import numpy as np
 import pymc as pm
