@@ -7,6 +7,7 @@ from zlib import crc32
 import numpy as np
 
 from pathflow_bayes.nem import climbing, kernel, moves
+from pathflow_bayes.nem.adoption import adoption
 from pathflow_bayes.nem.climbing import beats
 from pathflow_bayes.nem.kernel import SCORE
 from pathflow_bayes.nem.moves import Rules
@@ -100,7 +101,7 @@ class _Kicker(Climber):
 
     def round(self, everywhere: bool) -> bool:
         """Kick each node, or as many disputed ones. Say whether that brought a better graph."""
-        improved = False
+        improved = everywhere and self._adopt_all()
         for node in self._rng.permutation(self.problem.size):
             stop_if_cancelled()
             if not everywhere and self._rivals:
@@ -113,8 +114,29 @@ class _Kicker(Climber):
 
     def _kick(self, node: int, chase: int) -> bool:
         """Dislodge a node and climb. A close rival peak gets `chase` kicks of its own."""
+        dice = self._rng.random(4)
+        return self._try(climbing.kick(self.graph, self.rules, self._alike, node, dice), chase)
+
+    def _adopt_all(self) -> bool:
+        """Offer each node its best other parent, until none gains."""
+        for passes in range(_MOST_SETTLINGS):
+            if not sum(self._adopt(node) for node in range(self.problem.size)):
+                return passes > 0
+            self.settle(_NEAR)
+        return True
+
+    def _adopt(self, node: int) -> bool:
+        stop_if_cancelled()
+        trial = adoption(self.evidence, self.state, self.guide.factors, node)
+        if trial is None:
+            return False
+        # The estimate leaves out the node's descendants, and the climb out of a deep hole is long.
+        loss = self.state.scalars[SCORE] - kernel.rescore(self.evidence, self.state, trial)
+        return loss < _FAR and self._try(trial, 0)
+
+    def _try(self, trial: np.ndarray, chase: int) -> bool:
+        """Climb from another graph, and come back unless that ends higher."""
         graph = self.graph
-        trial = climbing.kick(graph, self.rules, self._alike, node, self._rng.random(4))
         key = crc32(trial.data, crc32(graph.data))
         if key in self._tried or moves.prior_change(self.rules, graph, trial) == moves.REFUSED:
             return False
