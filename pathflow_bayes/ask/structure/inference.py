@@ -185,7 +185,7 @@ def _nodes(
     others += totals.values() if isinstance(totals, Mapping) else ()
     reserved = {c for name in others if isinstance(name, str) for c in candidates(frame, name)}
     wanted = [*(screen.signals if screen else ()), *prior.names, *map(str, mentioned)]
-    return names.choose_nodes(frame, nodes, prior._knowledge, wanted, reserved)
+    return names.choose_nodes(frame, nodes, prior.knowledge, wanted, reserved)
 
 
 def _panel(

@@ -49,7 +49,7 @@ class Mechanism:
 def mechanisms(child: str, known_signs: Mapping[str, int]) -> dict[Mechanism, float]:
     """Every mechanism of some parents, with its prior probability. A sign of 0 is not known.
 
-    Half the probability of each choice of signs goes to plain OR, and half to the forms with an AND.
+    Each choice of signs gives half its probability to plain OR, and half to the forms with an AND.
     """
     found = {}
     for signs in product((1, -1), repeat=len(known_signs)):

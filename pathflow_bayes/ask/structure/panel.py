@@ -152,7 +152,7 @@ class _ChildPlan(Plan):
 
 
 def _untied(values: np.ndarray) -> np.ndarray:
-    """Values with each tie spread over its rounding step, so that rounding is not taken for shape."""
+    """Values with each tie spread over its rounding step, lest rounding be taken for shape."""
     levels, place, counts = np.unique(values, return_inverse=True, return_counts=True)
     gaps = np.diff(levels, prepend=np.nan, append=np.nan)
     steps = np.nan_to_num(np.fmin(gaps[:-1], gaps[1:])) * (counts > 1)

@@ -56,7 +56,7 @@ class Regression:
         return found + 1e-6 * np.eye(sets.shape[-1])
 
     def gains(self, links: np.ndarray, count: int, sets: np.ndarray) -> np.ndarray:
-        """The log-likelihood that each row of `sets` gains on `count` residuals with these links."""
+        """The log-likelihood that each row of `sets` gains on `count` residuals with `links`."""
         slopes = np.linalg.solve(self._among(sets), links[sets][..., None])[..., 0]
         return np.asarray(-count / 2 * np.log1p(-np.minimum((slopes * links[sets]).sum(-1), 0.999)))
 

@@ -85,7 +85,7 @@ class Structure(ChainReport):
             adjacency(graphs[kept]), likelihoods, shares, frequencies, np.empty(0), sweeps
         )
 
-        best = _best_parents(adjacency(among_measured(graphs[kept], measured)), space.max_parents)
+        best = best_parents(adjacency(among_measured(graphs[kept], measured)), space.max_parents)
         families = family_shares(graphs, measured)
         scores.fit(family for family in enumerate(best) if family[1])
         chances: dict[Mechanism, float] = {}
@@ -233,8 +233,8 @@ class Structure(ChainReport):
         return f"<Structure ({self._verdict()}): {edges}>"
 
 
-def _best_parents(graphs: np.ndarray, max_parents: int) -> list[int]:
-    """Masks of parents. Each pair takes the likeliest of its three states, as far as a DAG allows."""
+def best_parents(graphs: np.ndarray, max_parents: int) -> list[int]:
+    """Masks of parents. Each pair takes the likeliest of its three states that a DAG allows."""
     present = graphs.mean(axis=(0, 1))
     margins = present - (1 - present - present.T)
     chosen = nx.DiGraph()

@@ -1,4 +1,4 @@
-"""A score for every set of parents: fitted where the set carries weight, and estimated elsewhere."""
+"""A score for every set of parents: fitted where the set carries weight, else estimated."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -134,7 +134,7 @@ class Scores:
         return {self.panel.names[p]: t for p, t in zip(parents, found, strict=True)}
 
     def chances(self, family: Family) -> dict[Mechanism, float]:
-        """The posterior over a family's mechanisms. Where none was fitted, regression gives signs."""
+        """The posterior over a family's mechanisms. If none was fitted, regression gives signs."""
         if family in self.fitted:
             return self.fitted[family].chances
         if not family[1]:
