@@ -1,5 +1,6 @@
 """Public data sets, downloaded from fixed commits, checked and cached."""
 
+import warnings
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -95,7 +96,8 @@ def lun(folder: Folder = None, **options: Any) -> pd.DataFrame:
 
 def fetch(source: str, hashes: dict[str, str], subfolder: str, folder: Folder) -> list[Path]:
     """The paths of files with these SHA-256 hashes: in `folder`, or else in the download cache."""
-    import pooch
+    with warnings.catch_warnings(action="ignore"):  # In Jupyter it asks for unneeded widgets.
+        import pooch
 
     if folder is None:
         urls = {name: f"{HOST}/{source}/{quote(name)}" for name in hashes}

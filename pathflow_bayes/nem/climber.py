@@ -9,6 +9,7 @@ import numpy as np
 from pathflow_bayes.nem import climbing, kernel, moves
 from pathflow_bayes.nem.adoption import adoption
 from pathflow_bayes.nem.climbing import beats
+from pathflow_bayes.nem.graphs import direct_links
 from pathflow_bayes.nem.kernel import SCORE
 from pathflow_bayes.nem.moves import Rules
 from pathflow_bayes.nem.problem import Problem
@@ -97,11 +98,12 @@ class _Kicker(Climber):
         np.fill_diagonal(weights, 1e-12)
         self._alike = weights.cumsum(axis=1) / weights.cumsum(axis=1)[:, -1:]
         self._tried: set[int] = set()
+        self._reordered = np.zeros_like(graph)
         self._rivals: dict[int, np.ndarray] = {}  # The nodes at which each close peak differs.
 
     def round(self, everywhere: bool) -> bool:
         """Kick each node, or as many disputed ones. Say whether that brought a better graph."""
-        improved = everywhere and self._adopt_all()
+        improved = everywhere and self._reorder()
         for node in self._rng.permutation(self.problem.size):
             stop_if_cancelled()
             if not everywhere and self._rivals:
@@ -117,22 +119,35 @@ class _Kicker(Climber):
         dice = self._rng.random(4)
         return self._try(climbing.kick(self.graph, self.rules, self._alike, node, dice), chase)
 
-    def _adopt_all(self) -> bool:
-        """Offer each node its best other parent, until none gains."""
-        for passes in range(_MOST_SETTLINGS):
-            if not sum(self._adopt(node) for node in range(self.problem.size)):
-                return passes > 0
-            self.settle(_NEAR)
-        return True
+    def _reorder(self) -> bool:
+        """Offer each node another parent, and each link a turn, until nothing gains."""
+        before = self.score
+        for _ in range(_MOST_SETTLINGS):
+            if np.array_equal(self.state.graph, self._reordered):
+                break
+            self._reordered = self.graph
+            gains = [self._adopt(node) for node in range(self.problem.size)]
+            gains += [self._turn(above[0], below[0]) for above, below in direct_links(self.graph)]
+            if any(gains):
+                self.settle(_NEAR)
+        return beats(self.score, before)
+
+    def _turn(self, above: int, below: int) -> bool:
+        """Swap two linked nodes if that gains, which the estimates often fail to see."""
+        stop_if_cancelled()
+        trial = self.graph
+        moves.step(trial, moves.SWAP, above, below)
+        return self._loss(trial) < 0 and self._try(trial, 0)
 
     def _adopt(self, node: int) -> bool:
         stop_if_cancelled()
         trial = adoption(self.evidence, self.state, self.guide.factors, node)
-        if trial is None:
-            return False
         # The estimate leaves out the node's descendants, and the climb out of a deep hole is long.
-        loss = self.state.scalars[SCORE] - kernel.rescore(self.evidence, self.state, trial)
-        return loss < _FAR and self._try(trial, 0)
+        return trial is not None and self._loss(trial) < _FAR and self._try(trial, 0)
+
+    def _loss(self, trial: np.ndarray) -> float:
+        prior = moves.prior_change(self.rules, self.state.graph, trial)
+        return self.state.scalars[SCORE] - kernel.rescore(self.evidence, self.state, trial) - prior
 
     def _try(self, trial: np.ndarray, chase: int) -> bool:
         """Climb from another graph, and come back unless that ends higher."""

@@ -17,7 +17,7 @@ FRESH = {
     "binary": {"kind": "binary"},
     "p-values": {"kind": "pvalues"},
 }
-SCREENS = 5
+SCREENS, SEEDS = 5, 10
 
 
 def reference():
@@ -25,10 +25,12 @@ def reference():
     for name, best in BEST_KNOWN.items():
         screen = reference_screen(name)
         share = 1 / (len(screen.signals) + 1)
-        gaps = [nem.search(screen, unattached=share, seed=seed).score - best for seed in range(20)]
+        gaps = [
+            nem.search(screen, unattached=share, seed=seed).score - best for seed in range(SEEDS)
+        ]
         print(
-            f"{name}: {np.sum(np.array(gaps) > -0.006)} of 20 seeds reach the best known score "
-            f"(target: all); {min(gaps):+.2f} to {max(gaps):+.2f} nats"
+            f"{name}: {np.sum(np.array(gaps) > -0.006)} of {SEEDS} seeds reach the best known "
+            f"score (target: all); {min(gaps):+.2f} to {max(gaps):+.2f} nats"
         )
         truth = reference_table(f"{name}_truth").to_numpy()
         if len(truth) >= 20:

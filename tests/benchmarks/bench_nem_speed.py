@@ -11,7 +11,7 @@ def main():
     seconds = {name: race(name, reference_screen(name), 10) for name in list(BEST_KNOWN)[3:]}
 
     allowed = min(seconds[f"n30_s{number}"] for number in (1, 2, 3))
-    for seed in range(2):
+    for seed in range(4):
         truth = nem.simulate(100, 5000, seed=seed)
         taken, found = timed(nem.search, truth.screen, seed=1)
         print(
