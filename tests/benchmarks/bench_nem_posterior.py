@@ -95,7 +95,6 @@ if __name__ == "__main__":
     against_enumeration()
     twenty_signals()
     time_courses(2.0)
-    time_courses(1.0)
     if DATA.is_dir():
         calls = pd.read_csv(DATA / "screens" / "ivanova_time_course.csv")
         print(
