@@ -84,8 +84,8 @@ def growth_factors():
             print(
                 f"{count:,} cells, 90% {node} inhibitor, true change {truth:+.2f}: mean error "
                 f"{ours.mean():.2%} (linear {linear.mean():.2%}), within 5% in "
-                f"{np.sum(ours < 0.05)} and inside the interval in {held.sum():.0f} of {len(held)}"
-                + f"; with the true equations {best.mean():.2%}" * (node == "AKT"),
+                f"{np.sum(ours < 0.05)} and inside the interval in {held.sum():.0f} of {len(held)}",
+                f"(with the true equations {best.mean():.2%})" if node == "AKT" else "",
                 flush=True,
             )
 
