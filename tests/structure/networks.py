@@ -7,6 +7,11 @@ import numpy as np
 import pandas as pd
 
 from pathflow_bayes import nem
+from pathflow_bayes.ask.structure.inference import graph_space, posterior
+from pathflow_bayes.ask.structure.panel import Panel
+from pathflow_bayes.ask.structure.scores import Scores
+from pathflow_bayes.describe.beliefs import as_edge_prior
+from pathflow_bayes.describe.elements import Node
 from tests.ode import log_noise, steady_cells
 
 
@@ -56,6 +61,18 @@ def draw_ratios(graph, rng):
 
 def simulate_screen(graph, rng, effects=100, strength=1.5):
     return nem.simulate(graph, effects, strength=strength, seed=int(rng.integers(2**31))).screen
+
+
+def shared_fits(cells):
+    """`infer_structure` for several screens and priors in turn, fitting each parent set once."""
+    panel = Panel(cells, {name: Node(name) for name in cells})
+    scores = Scores(panel, 3, entropy=0, workers=1)
+
+    def infer(screen=None, prior=None):
+        space = graph_space(panel, screen, as_edge_prior(prior), 3)
+        return posterior(scores, space, screen, max_sweeps=2000).edge_probabilities
+
+    return infer
 
 
 def called(probabilities):

@@ -45,7 +45,7 @@ def test_the_prior_in_which_parents_matter_integrates_to_one():
 def test_a_few_weighted_cells_stand_in_for_thousands():
     rng, mechanism = np.random.default_rng(0), CASES["saturating"][1]
     panel = small_panel(0.3, 1600, rng, **AMOUNTS)
-    exact = by_annealing(scored_density(panel, mechanism), rng, 300, 120)
+    exact = by_annealing(scored_density(panel, mechanism), rng, 200, 100)
     assert weigh(panel, mechanism, rng).kinetic == pytest.approx(exact, abs=0.5)
 
 

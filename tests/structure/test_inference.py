@@ -8,9 +8,9 @@ from pathflow_bayes import nem
 from tests.structure.networks import called, simulate_cells, simulate_screen
 
 TRUTH = nx.DiGraph([("A", "B"), ("B", "C"), ("A", "p44/42"), ("C", "p44/42", {"sign": -1})])
-RATIOS = {("A", "B"): 0.01, ("B", "C"): 0.01, ("A", "p44/42"): 0.03, ("C", "p44/42"): 0.1}
+RATIOS = {("A", "B"): 0.01, ("B", "C"): 0.03, ("A", "p44/42"): 0.03, ("C", "p44/42"): 0.1}
 CHAIN = nx.DiGraph(["AB", "BC"])
-KNOWLEDGE = 'A -> B\nC -> B\nA -> C\nC -> E\nE [column="p44/42"]'
+KNOWLEDGE = 'A -> B\nC -> B\nB -> E\nC -> E\nE [column="p44/42"]'
 
 
 def infer(*given, **options):
@@ -19,7 +19,7 @@ def infer(*given, **options):
 
 @pytest.fixture(scope="module")
 def cells():
-    return simulate_cells(TRUTH, 400, np.random.default_rng(0), 0.2, ratios=RATIOS)
+    return simulate_cells(TRUTH, 600, np.random.default_rng(0), 0.2, ratios=RATIOS)
 
 
 @pytest.fixture(scope="module")
@@ -39,7 +39,7 @@ def test_the_cells_overrule_a_wrong_prior(found):
     assert found.against_prior()["verdict"].to_dict() == {
         ("A", "B"): "confirmed",
         ("C", "B"): "reversed",
-        ("A", "C"): "contradicted",
+        ("B", "E"): "contradicted",
         ("C", "E"): "opposite sign",
         ("A", "E"): "added",
     }

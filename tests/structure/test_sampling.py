@@ -1,5 +1,6 @@
 """The chain over graphs, with made-up scores, against a list of every small graph."""
 
+from functools import cache
 from itertools import combinations, product
 
 import networkx as nx
@@ -47,6 +48,14 @@ def made_up(measured, most, spread, prior=None, screen=None, unattached=0.2):
     return space, space.target(table, masks), masks
 
 
+@cache
+def screen_score(edges, unattached):
+    graph = nx.empty_graph(SCREEN.signals, nx.DiGraph)
+    graph.add_edges_from(edges)
+    shares = [unattached] if unattached else np.arange(0.025, 1, 0.05)
+    return special.logsumexp([nem.score(SCREEN, graph, unattached=share) for share in shares])
+
+
 def by_enumeration(space, target, masks, screen, unattached):
     measured, logs, matrices = len(target.scores), [], []
     for graph in every_dag():
@@ -60,8 +69,8 @@ def by_enumeration(space, target, masks, screen, unattached):
         for row, own in zip(target.scores, seen, strict=True):
             log += row[masks == sum(1 << NAMES.index(name) for name in own)].item()
         if screen:
-            closed = nx.transitive_closure_dag(graph).subgraph(screen.signals).copy()
-            log += nem.score(screen, closed, unattached=unattached)
+            closed = nx.transitive_closure_dag(graph).subgraph(screen.signals)
+            log += screen_score(frozenset(closed.edges), unattached)
         logs.append(log)
     return np.tensordot(special.softmax(logs), matrices, 1)
 

@@ -37,14 +37,18 @@ class Evidence:
 
 
 def weigh(
-    panel: Panel, mechanism: Mechanism, rng: np.random.Generator, alongside: tuple[str, ...] = ()
+    panel: Panel,
+    mechanism: Mechanism,
+    rng: np.random.Generator,
+    alongside: tuple[str, ...] = (),
+    effort: float = 1.0,
 ) -> Evidence:
     """The evidence for a mechanism in which every parent matters."""
     plan = panel.plan(mechanism, alongside)
     reading, (block,) = plan.readings[mechanism.child], plan.blocks
     compiled = compile_block(block, plan.data(block))
     with np.errstate(all="ignore"):
-        integral = integrate(with_relevant_parents(compiled, reading.equation), rng)
+        integral = integrate(with_relevant_parents(compiled, reading.equation), rng, effort)
         found = compiled.quantities(np.vstack([integral.peak, integral.points]))
     cooperativity = {
         edge.name: _against_one(found["hill", edge.name][1:], integral.weights)

@@ -37,8 +37,9 @@ class Integral:
     weights: np.ndarray
 
 
-def integrate(density: Density, rng: np.random.Generator, particles: int = _PARTICLES) -> Integral:
-    """Integrate a density over all its parameters."""
+def integrate(density: Density, rng: np.random.Generator, effort: float = 1.0) -> Integral:
+    """Integrate a density over all its parameters. The error goes with `effort` ** -0.5."""
+    particles = int(effort * _PARTICLES * (3 if density.program.pooled else 1))
     modes = find_modes(density, rng)[:_MOST_MODES]
     start, stand_in = _Start(modes), None
     if density.cells > _FEW_CELLS:

@@ -24,7 +24,7 @@ from pathflow_bayes.describe.equation import Equation
 # child by more than about this.
 LEAST_EFFECT = 0.15
 _REACH = 3.0
-_NORMALISING_PARTICLES = 4000
+_NORMALISING_EFFORT = 16
 
 _WEIGHTED: dict[Program, Program] = {}
 _LOCK = threading.Lock()
@@ -84,7 +84,7 @@ def _log_prior_mean(program: Program, weight: Term) -> float:
     # The weight has no units, so any typical levels will do, and these are the same for all data.
     inputs = (step for step in ordered([weight, *priors]) if step.operation == "input")
     density = Density(part, {step: 1.0 for step in inputs if step not in own}, [])
-    draws = integrate(density, np.random.default_rng(0), _NORMALISING_PARTICLES)
+    draws = integrate(density, np.random.default_rng(0), _NORMALISING_EFFORT)
     return float(np.log(draws.weights @ np.exp(density.report(draws.points)["weight"])))
 
 

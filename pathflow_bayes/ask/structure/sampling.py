@@ -25,6 +25,7 @@ _SCOUTING_SWEEPS = 50
 _MOST_ROUNDS = 30
 # A set is fitted once the chains give it this probability.
 _WORTH_FITTING = 0.05
+_WORTH_SHARPENING = 0.1
 _MENU_LENGTH = 400
 # A set is not proposed whole if leaving a parent out gains this many nats.
 _DOMINATED = 3.5
@@ -203,6 +204,11 @@ def _fit_visited(scores: Scores, graphs: np.ndarray, least: float = _WORTH_FITTI
     return bool(chosen)
 
 
+def _sharpen_visited(scores: Scores, graphs: np.ndarray, least: float) -> bool:
+    shares = family_shares(graphs, len(scores.panel.names))
+    return scores.sharpen(family for family, share in shares.items() if share >= least)
+
+
 def sample(
     space: Space,
     target: Target,
@@ -232,10 +238,15 @@ def explore(
             target = space.target(scores.table(hopeful=True), scores.masks)
             scout = partial(_started, space, target, _SCOUTING_SWEEPS)
             scouts = map_tasks(scout, seeds.spawn(2), workers)
-            if not _fit_visited(scores, np.array([chain.graphs for chain in scouts])):
+            graphs = np.array([chain.graphs for chain in scouts])
+            if not _fit_visited(scores, graphs):
                 break
+        _sharpen_visited(scores, graphs, _WORTH_SHARPENING)
         target = space.target(scores.table(hopeful=False), scores.masks)
         graphs, scalars = sample(space, target, seeds.spawn(chains), sweeps, workers)
-        if last or not _fit_visited(scores, graphs, 3 * _WORTH_FITTING):
+        if last or not (
+            _fit_visited(scores, graphs, 3 * _WORTH_FITTING)
+            or _sharpen_visited(scores, graphs, 3 * _WORTH_SHARPENING)
+        ):
             break
     return graphs, scalars

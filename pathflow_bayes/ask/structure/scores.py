@@ -21,9 +21,15 @@ _SURE_SIGN = 2.0
 # While sets are being chosen for fitting, each added parent is granted this much more than its
 # regression suggests: a share of the gain, and nats.
 _HOPE = (0.3, 1.0)
+# Most fits only show that a set is poor, and get this share of the effort at first.
+_ROUGH = 1 / 8
+# Of a set that carries weight, mechanisms with less than this share keep their rough evidence.
+_NEGLIGIBLE = 0.02
 
 # A child, and the bit mask of its parents among the measured nodes.
 type Family = tuple[int, int]
+# A mechanism, and other nodes for which its cells must have values.
+type Task = tuple[Mechanism, tuple[str, ...]]
 
 
 @dataclass(frozen=True)
@@ -69,8 +75,8 @@ class Scores:
         self.signs = np.zeros((size, size), int)
         self.fitted: dict[Family, Fitted] = {}
         self._regression = Regression(panel)
-        self._evidence: dict[tuple[Mechanism, tuple[str, ...]], tuple[Evidence, np.ndarray, int]]
-        self._evidence = {}
+        self._evidence: dict[Task, tuple[Evidence, np.ndarray, int]] = {}
+        self._sharp: set[Task] = set()
         self._rows: dict[int, np.ndarray] = {}
         self._children = [panel.names.index(name) for name in panel.children]
         self.fit([(child, 0) for child in self._children])
@@ -83,14 +89,8 @@ class Scores:
     def fit(self, families: Iterable[Family]) -> None:
         """Work out the evidence for each plausible mechanism of each family."""
         plausible = {family: self._plausible(family) for family in families}
-        needed: dict[tuple[Mechanism, tuple[str, ...]], None] = {}
-        for mechanism in (mechanism for found in plausible.values() for mechanism in found):
-            needed |= dict.fromkeys([(mechanism, ()), self._yardstick(mechanism)])
-        tasks = [task for task in needed if task not in self._evidence]
-        weighed = partial(_weigh, self.panel, self._regression, self.entropy)
-        done = map_tasks(weighed, tasks, self.workers, self._label if tasks else None)
-        self._evidence |= zip(tasks, done, strict=True)
-
+        needed = self._tasks(mechanism for found in plausible.values() for mechanism in found)
+        self._weigh([task for task in needed if task not in self._evidence], _ROUGH)
         for family, priors in plausible.items():
             self._rows.pop(family[0], None)
             if not priors:
@@ -107,7 +107,26 @@ class Scores:
                 *found[int(logs.argmax())][1:],
             )
 
-    def _yardstick(self, mechanism: Mechanism) -> tuple[Mechanism, tuple[str, ...]]:
+    def sharpen(self, families: Iterable[Family]) -> bool:
+        """Give the full effort to these families' likely mechanisms. False if they had it."""
+        chances = (self.fitted[family].chances for family in families if family in self.fitted)
+        likely = (m for found in chances for m, chance in found.items() if chance > _NEGLIGIBLE)
+        tasks = [task for task in self._tasks(likely) if task not in self._sharp]
+        self._weigh(tasks, 1.0)
+        self._sharp.update(tasks)
+        children = {self.panel.names.index(mechanism.child) for mechanism, _ in tasks}
+        self.fit([family for family in self.fitted if family[0] in children])
+        return bool(tasks)
+
+    def _tasks(self, wanted: Iterable[Mechanism]) -> list[Task]:
+        return list(dict.fromkeys(task for m in wanted for task in ((m, ()), self._yardstick(m))))
+
+    def _weigh(self, tasks: list[Task], effort: float) -> None:
+        weighed = partial(_weighed, self.panel, self._regression, self.entropy, effort)
+        done = map_tasks(weighed, tasks, self.workers, self._label if tasks else None)
+        self._evidence |= zip(tasks, done, strict=True)
+
+    def _yardstick(self, mechanism: Mechanism) -> Task:
         """The child with no parents, on the same cells: a missing marker then costs nothing."""
         gapped = self.panel.gapped.intersection(mechanism.parents)
         return Mechanism(mechanism.child), tuple(sorted(gapped))
@@ -118,9 +137,10 @@ class Scores:
         every = mechanisms(names[child], {names[p]: self.signs[p, child] for p in parents})
         if not parents:
             return every
-        root = self.panel.plan(Mechanism(names[child])).readings[names[child]]
-        if not self.panel.complete(names[p] for p in parents)[root.rows(root.cells)].any():
-            return {}
+        if self.panel.gapped:
+            root = self.panel.plan(Mechanism(names[child])).readings[names[child]]
+            if not self.panel.complete(names[p] for p in parents)[root.rows(root.cells)].any():
+                return {}
         t_values = self._t_values(family)
         return {
             mechanism: chance
@@ -190,12 +210,12 @@ def _signed(mechanism: Mechanism, parent: str) -> int:
     return -1 if parent in mechanism.deactivators else 1
 
 
-def _weigh(
-    panel: Panel, regression: Regression, entropy: int, task: tuple[Mechanism, tuple[str, ...]]
+def _weighed(
+    panel: Panel, regression: Regression, entropy: int, effort: float, task: Task
 ) -> tuple[Evidence, np.ndarray, int]:
     mechanism, alongside = task
     # Seeded by what is fitted, so that the order of fitting cannot matter.
     rng = np.random.default_rng([entropy, *repr(task).encode()])
-    evidence = weigh(panel, mechanism, rng, alongside)
+    evidence = weigh(panel, mechanism, rng, alongside, effort)
     count = int(np.sum(~np.isnan(evidence.residuals)))
     return replace(evidence, residuals=np.empty(0)), regression.links(evidence.residuals), count
