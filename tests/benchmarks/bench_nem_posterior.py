@@ -97,6 +97,6 @@ if __name__ == "__main__":
     time_courses(2.0)
     if DATA.is_dir():
         calls = pd.read_csv(DATA / "screens" / "ivanova_time_course.csv")
-        print(
-            "Ivanova:", nem.dynamic_posterior(nem.TimeCourse.from_binary(calls), seed=1, workers=1)
-        )
+        course = nem.TimeCourse.from_binary(calls)
+        taken, found = timed(nem.dynamic_posterior, course, seed=1, workers=1)
+        print(f"Ivanova, in {taken:.0f} s: {found}")

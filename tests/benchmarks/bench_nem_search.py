@@ -62,6 +62,17 @@ def fresh():
     print("beaten: screens in which the truth or a rival scores above auto's graph")
 
 
+def known_shares():
+    errors, number = 0, list(FRESH).index("uneven effects")
+    for seed in range(SCREENS):
+        truth = nem.simulate(20, 1000, seed=100 * number + seed, **FRESH["uneven effects"])
+        counts = truth.attachments.value_counts().reindex(truth.screen.signals, fill_value=0)
+        found = nem.search(truth.screen.with_attachment_prior(counts + 0.5), seed=1)
+        errors += wrong_edges(found.graph, truth.graph)
+    print(f"Uneven effects, given the true shares: {errors} wrong edges")
+
+
 if __name__ == "__main__":
     reference()
     fresh()
+    known_shares()
