@@ -82,6 +82,12 @@ def zeros_at_random(rng):
     return Experiment(ratio, pf.Model(EDGE, cells), _positive(cells))
 
 
+def randomised_zeros(rng):
+    cells = _first_order(rng, ratio := _ratio(rng))
+    cells = cells.mask(rng.random(cells.shape) < 0.2, -rng.random(cells.shape))
+    return Experiment(ratio, pf.Model(EDGE, cells), _positive(cells))
+
+
 def negatives(rng):
     # A wide parent, or noise that makes a fifth of the values negative would leave no signal.
     cells = _first_order(rng, ratio := _ratio(rng) / 3, 50 * rng.lognormal(0, 1.5, CELLS))

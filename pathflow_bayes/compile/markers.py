@@ -32,7 +32,7 @@ class Marker:
         self.lowest = float(ordered[0])
         self.typical = float(np.median(positive)) if len(positive) else 1.0
         self.limits: dict[str, Limit] = {}
-        if floor := _pile(ordered, certain=self.lowest == 0):
+        if floor := _randomised_zeros(ordered) or _pile(ordered, certain=self.lowest == 0):
             self.limits["floor"] = floor
         if ceiling := _pile(ordered[::-1], certain=False):
             self.limits["ceiling"] = ceiling
@@ -137,6 +137,21 @@ def _share_above(floor: float, shape: np.ndarray) -> float:
     cdf = _true_level_cdf(edges[0], shape)
     passing = special.ndtr((levels[0] - floor) / np.exp(shape[5]))
     return float(1 - cdf[-1] + np.diff(cdf) @ passing) + 1e-12
+
+
+def _randomised_zeros(ordered: np.ndarray) -> Limit | None:
+    """A floor at zero, if zero counts were spread out below it, as CyTOF software does.
+
+    Noise around positive levels cannot put more values just below zero than just above.
+    """
+    negative, positive = ordered[ordered < 0], ordered[ordered > 0]
+    if not len(negative) or not len(positive):
+        return None
+    width = -np.quantile(negative, 0.25)
+    below, above = np.sum(negative >= -width), np.sum(positive <= width)
+    if below < 1.2 * above + 4 * np.sqrt(below + above):
+        return None
+    return Limit(0.0, float(positive[0] / 2), 1 - len(positive) / len(ordered))
 
 
 def _pile(ordered: np.ndarray, certain: bool) -> Limit | None:

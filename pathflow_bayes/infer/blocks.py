@@ -23,6 +23,8 @@ METHODS = ("auto", "nuts")
 MAX_DRAWS = 1_000_000
 # Beyond this many parameters, independent proposals are almost never accepted.
 _INDEPENDENCE_DIMENSIONS = 32
+# The same, where replicates add a funnel between their effects and their variance.
+_POOLED_DIMENSIONS = 16
 # Cells times parameters beyond which NUTS would take many minutes, so it is only run on request.
 _SLOW_FOR_NUTS = 1_000_000
 
@@ -114,7 +116,8 @@ def _attempts(density: Density, request: Request, rng: np.random.Generator) -> I
     size = (request.chains, request.draws)
     modes = find_modes(density, rng)
     if request.method == "auto":
-        if density.dimension <= _INDEPENDENCE_DIMENSIONS:
+        most = _POOLED_DIMENSIONS if density.program.pooled else _INDEPENDENCE_DIMENSIONS
+        if density.dimension <= most:
             sampler = IndependenceSampler(density, modes, rng)
             # Longer chains meet rarer points, so their proposal is learnt for longer.
             first = int(np.clip(5 + request.draws * request.chains // 600, 6, 16))

@@ -13,6 +13,7 @@ TRAPS = [
     "zeros_below_a_limit",
     "zeros_at_random",
     "negatives",
+    "randomised_zeros",
     "donors",
     "inhibitor",
     "size_factor",

@@ -26,6 +26,7 @@ def interval(model, edge):
         "zeros_below_a_limit",
         "zeros_at_random",
         "negatives",
+        "randomised_zeros",
         "undeclared_samples",
         "inhibitor",
         "size_factor",
