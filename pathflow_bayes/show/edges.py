@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import FixedLocator, Locator, MaxNLocator
 
 from pathflow_bayes.ask.curves import EdgeView
 from pathflow_bayes.show import style
@@ -23,18 +24,23 @@ def plot_edges(views: Sequence[EdgeView], prob: float) -> Figure:
     return figure
 
 
-def _bins(axes: Axes, axis: str, values: np.ndarray, count: int) -> np.ndarray:
-    """Give an axis a scale that suits the values, and return even bins on it."""
+def _knee(values: np.ndarray) -> float:
+    """The level below which values that reach zero are drawn on a linear scale."""
+    positive = values[values > 0]
+    return float(np.quantile(positive, 0.1)) if len(positive) else 1.0
+
+
+def _bins(axes: Axes, axis: str, values: np.ndarray, count: int, logarithmic: bool) -> np.ndarray:
+    """Give an axis its scale, and return even bins on it."""
     low, high = np.quantile(values, [0.001, 0.999])
     if low == high:
         low, high = 0.9 * low, 1.1 * high
-    positive = values[values > 0]
-    knee = float(np.quantile(positive, 0.1))
     which = getattr(axes, f"{axis}axis")
-    if high > 15 * knee:
-        options = {} if low > 0 else {"linthresh": 10 ** np.ceil(np.log10(knee))}
-        getattr(axes, f"set_{axis}scale")("log" if low > 0 else "symlog", **options)
+    if logarithmic:
+        options = {} if low > 0 else {"linear_width": _knee(values)}
+        getattr(axes, f"set_{axis}scale")("log" if low > 0 else "asinh", **options)
         plain_numbers(which)
+        which.set_major_locator(_round_ticks(low, high, _knee(values)))
     transform = which.get_transform()
     start, stop = transform.transform(np.array([low, high]))
     margin = 0.02 * (stop - start)
@@ -43,8 +49,23 @@ def _bins(axes: Axes, axis: str, values: np.ndarray, count: int) -> np.ndarray:
     return np.asarray(edges)
 
 
+def _round_ticks(low: float, high: float, knee: float) -> Locator:
+    """The sparsest round numbers that give a logarithmic axis three ticks."""
+    least = low if low > 0 else knee
+    decades = 10.0 ** np.arange(np.floor(np.log10(least)), np.log10(max(high, -low, least)) + 1)
+    for steps in ((1,), (1, 3), (1, 2, 5)):
+        ticks = np.outer(decades, steps).ravel()
+        ticks = ticks[ticks >= least]
+        ticks = np.r_[-ticks[::-1], 0.0, ticks]
+        if len(ticks := ticks[(ticks >= low) & (ticks <= high)]) >= 3:
+            return FixedLocator(ticks.tolist(), nbins=6)
+    return MaxNLocator(4)
+
+
 def _panel(axes: Axes, view: EdgeView, prob: float) -> None:
-    across, up = _bins(axes, "x", view.x, 36), _bins(axes, "y", view.y, 44)
+    # Both axes or neither: with one alone, a straight line would look as if it saturated.
+    wide = any(np.quantile(values, 0.999) > 15 * _knee(values) for values in (view.x, view.y))
+    across, up = _bins(axes, "x", view.x, 36, wide), _bins(axes, "y", view.y, 44, wide)
     if len(view.x) < _FEWEST_FOR_DENSITY:
         axes.scatter(view.x, view.y, s=6, color=style.GREY, alpha=0.45, linewidths=0)
     else:
