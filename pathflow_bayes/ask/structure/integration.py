@@ -25,6 +25,9 @@ _NU = 8.0
 _MOST_MODES = 4
 _FEW_CELLS = 1500
 _TRAINING_POINTS = 64
+# By parameter, about the most that Laplace's method falls short. A rough value that is too high
+# gets a second look, and one that is too low does not.
+_LAPLACE_SHORTFALL = 0.07
 
 
 @dataclass(frozen=True)
@@ -38,11 +41,17 @@ class Integral:
 
 
 def integrate(density: Density, rng: np.random.Generator, effort: float = 1.0) -> Integral:
-    """Integrate a density over all its parameters. The error goes with `effort` ** -0.5."""
-    particles = int(effort * _PARTICLES * (3 if density.program.pooled else 1))
-    modes = find_modes(density, rng)[:_MOST_MODES]
+    """Integrate a density over all its parameters. An `effort` below 1 gives a rough value."""
+    modes, large = find_modes(density, rng)[:_MOST_MODES], density.cells > _FEW_CELLS
     start, stand_in = _Start(modes), None
-    if density.cells > _FEW_CELLS:
+    particles = int(effort * _PARTICLES * (3 if density.program.pooled and not large else 1))
+    if large and effort < 1:
+        # A few particles would cost more than the peaks did, and be no surer.
+        log_mass = special.logsumexp([mode.log_mass for mode in modes])
+        points = start.draw(particles, rng, narrow=True)
+        log_value = log_mass + _LAPLACE_SHORTFALL * density.dimension
+        return Integral(log_value, modes[0].point, points, np.full(particles, 1 / particles))
+    if large:
         stand_in = Surrogate(density, start.draw(_TRAINING_POINTS, rng, narrow=True), rng)
     swarm = _Swarm(start, stand_in.density if stand_in else density, start.draw(particles, rng))
     if stand_in:

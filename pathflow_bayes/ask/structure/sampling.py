@@ -22,7 +22,7 @@ _MOST_RUNGS = 12
 _HOT_NATS = 12.0
 _SWEEPS_PER_CALL = 50
 _SCOUTING_SWEEPS = 50
-_MOST_ROUNDS = 30
+_MOST_ROUNDS = 40
 # A set is fitted once the chains give it this probability.
 _WORTH_FITTING = 0.05
 _WORTH_SHARPENING = 0.1
@@ -239,9 +239,10 @@ def explore(
             scout = partial(_started, space, target, _SCOUTING_SWEEPS)
             scouts = map_tasks(scout, seeds.spawn(2), workers)
             graphs = np.array([chain.graphs for chain in scouts])
-            if not _fit_visited(scores, graphs):
+            if not (
+                _fit_visited(scores, graphs) or _sharpen_visited(scores, graphs, _WORTH_SHARPENING)
+            ):
                 break
-        _sharpen_visited(scores, graphs, _WORTH_SHARPENING)
         target = space.target(scores.table(hopeful=False), scores.masks)
         graphs, scalars = sample(space, target, seeds.spawn(chains), sweeps, workers)
         if last or not (
