@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from pathflow_bayes.nem import graphs, kernel
+from pathflow_bayes.nem import graphs
 from pathflow_bayes.nem.climber import iterated_climb
 from pathflow_bayes.nem.network import EdgeSupport, Network
 from pathflow_bayes.nem.problem import Problem
+from pathflow_bayes.nem.relabelling import relabelled_scores
 from pathflow_bayes.nem.screen import Screen
 from pathflow_bayes.nem.strategies import Strategy, strategy_named
 from pathflow_bayes.parallel import Workers, map_tasks, stop_if_cancelled
@@ -128,8 +129,8 @@ def permutation_test(
     exact = orders is not None
     if orders is None:
         orders = np.random.default_rng(seed).random((n, problem.size)).argsort(axis=1)
-    tasks = np.array_split(orders, min(len(orders), _MOST_TASKS))
-    scores = np.concatenate(map_tasks(partial(_relabelled_scores, problem, matrix), tasks, workers))
+    tasks = np.array_split(orders, min(1 + len(orders) // 200, _MOST_TASKS))
+    scores = np.concatenate(map_tasks(partial(relabelled_scores, problem, matrix), tasks, workers))
     own = problem.score(matrix)
     as_good = int(np.sum(scores >= own - 1e-7 - 1e-12 * abs(own)))
     p_value = as_good / len(scores) if exact else (as_good + 1) / (n + 1)
@@ -159,13 +160,3 @@ def _distinct_labellings(matrix: np.ndarray, most: int) -> np.ndarray | None:
         if len(found) > most:
             return None
     return np.array(found)
-
-
-def _relabelled_scores(problem: Problem, matrix: np.ndarray, orders: np.ndarray) -> np.ndarray:
-    state, scores = problem.state(matrix), []
-    for order in np.array_split(orders, 1 + len(orders) * problem.evidence.ratios.size // 10**8):
-        stop_if_cancelled()
-        relabelled = np.ascontiguousarray(matrix[order[:, :, None], order[:, None, :]])
-        learn = problem.unattached is None
-        scores.append(kernel.score_each(problem.evidence, state, relabelled, learn))
-    return np.concatenate(scores)

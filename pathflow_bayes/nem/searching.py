@@ -125,14 +125,25 @@ class ScalePath:
 
 
 def scale_path(
-    screen: Screen, prior: Any, scales: Iterable[float] | None = None, **options: Any
+    screen: Screen,
+    prior: Any,
+    scales: Iterable[float] | None = None,
+    *,
+    workers: Workers = None,
+    **options: Any,
 ) -> ScalePath:
-    """Search at each of `scales`, by default 0.001 to 10. `options` are those of `search`."""
+    """Search at each of `scales`, by default 0.001 to 10. `options` are those of `search`.
+
+    The scales are shared among `workers`.
+    """
     prior, signals = as_edge_prior(prior), screen.signals
     scales = sorted(set(map(float, np.logspace(-3, 1, 13) if scales is None else scales)))
     if not scales:
         raise ValueError("scales is empty; give at least one.")
-    networks = {scale: search(screen, prior.with_scale(scale), **options) for scale in scales}
+    run = partial(search, screen, workers=1, **options)
+    networks = dict(
+        zip(scales, map_tasks(run, map(prior.with_scale, scales), workers), strict=True)
+    )
     belief = prior.reaches(signals).belief
     found = np.array([network.adjacency.to_numpy(bool) for network in networks.values()])
     believed, index = belief > NO_OPINION, pd.Index(scales, name="scale")

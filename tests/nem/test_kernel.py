@@ -10,6 +10,8 @@ from hypothesis import strategies as st
 
 from pathflow_bayes import nem
 from pathflow_bayes.nem import kernel, moves
+from pathflow_bayes.nem.adoption import adoption
+from pathflow_bayes.nem.climbing import new_guide
 from pathflow_bayes.nem.problem import scorer
 from tests.nem.oracles import closed_graphs, is_closed, log_likelihood
 
@@ -92,3 +94,26 @@ def test_compiled_code_is_cached_on_disk():
     )
     nem.search(nem.simulate(9, 50, seed=0).screen)
     assert subprocess.check_output([sys.executable, "-c", run], text=True).strip() == "0"
+
+
+@given(seeds, st.integers(2, 9), st.sampled_from([1, 900]))
+def test_an_adoption_is_closed_and_leaves_the_state_where_it_was(seed, size, scale):
+    rng = np.random.default_rng(seed)
+    evidence, state = scorer(nem.Screen.from_log_ratios(rng.normal(0, scale, (20, size))), 0.2)
+    graph, factors = random_closed(rng, size), new_guide(evidence).factors
+    score = kernel.load(evidence, state, graph)
+    for node in range(size):
+        moved = adoption(evidence, state, factors, node)
+        assert moved is None or is_closed(moved)
+        assert (state.graph == graph).all()
+        assert state.scalars[kernel.SCORE] == pytest.approx(score)
+
+
+def test_a_signal_that_was_cut_off_is_adopted_by_its_parent():
+    chain = [("A", "B"), ("B", "C"), ("C", "D")]
+    evidence, state = scorer(nem.simulate(chain, 400, strength=3, seed=0).screen, 0.2)
+    truth = np.triu(np.ones((4, 4), np.uint8))
+    cut = truth.copy()
+    moves.place(cut, 3, 3)
+    kernel.load(evidence, state, cut)
+    assert (adoption(evidence, state, new_guide(evidence).factors, 3) == truth).all()

@@ -1,3 +1,5 @@
+from itertools import permutations
+
 import networkx as nx
 import numpy as np
 import pandas as pd
@@ -143,3 +145,14 @@ def test_permutation_tests_count_or_sample():
     counted = nem.permutation_test(truth.screen, [("S01", "S02")])
     assert (counted.exact, len(counted.null_scores)) == (True, 12 * 11)
     assert nem.permutation_test(truth.screen, []).p_value == 1
+
+
+@pytest.mark.parametrize("scale", [1, 200])
+@pytest.mark.parametrize("unattached", [None, 0, 0.3])
+def test_relabelled_graphs_score_as_they_do_alone(scale, unattached):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.normal(0, 2 * scale, (300, 4)), columns=["A", "B", "C", "A+C"])
+    screen = nem.Screen.from_log_ratios(table).with_attachment_prior({"A": 3, "B": 0})
+    test = nem.permutation_test(screen, [("A", "B"), ("B", "C")], unattached=unattached)
+    alone = [nem.score(screen, [(a, b), (b, c)], unattached) for a, b, c in permutations("ABC")]
+    assert sorted(test.null_scores) == pytest.approx(sorted(alone), rel=1e-10)
