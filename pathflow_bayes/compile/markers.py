@@ -28,15 +28,17 @@ class Marker:
     def __init__(self, values: np.ndarray) -> None:
         self.designed = is_design(values)
         ordered = np.sort(values[~np.isnan(values)])
-        positive = ordered[ordered > 0]
+        positive = ordered[ordered > 0] if ordered[-1] > 0 else np.ones(1)
         self.lowest = float(ordered[0])
-        self.typical = float(np.median(positive)) if len(positive) else 1.0
+        self.typical = float(np.median(positive))
         self.limits: dict[str, Limit] = {}
         if floor := _randomised_zeros(ordered) or _pile(ordered, certain=self.lowest == 0):
             self.limits["floor"] = floor
         if ceiling := _pile(ordered[::-1], certain=False):
             self.limits["ceiling"] = ceiling
-        self.smallest_positive = float(positive[0]) if len(positive) else 1.0
+        self.smallest_positive = float(positive[0])
+        # Readings may run down to almost nothing, which the true levels of zeros do not.
+        self._dim = min(0.05 * self.typical, 0.7 * float(positive[len(positive) // 50]))
         inside = ordered[~self.at("floor", ordered) & ~self.at("ceiling", ordered)]
         self._inside = len(inside)
         # Evenly spaced quantiles stand for all the cells.
@@ -55,7 +57,7 @@ class Marker:
     def guess(self, end: str) -> float:
         """A plausible true level for the cells at a limit."""
         threshold = self.limits[end].threshold
-        return max(0.7 * threshold, 0.05 * self.typical) if end == "floor" else 1.3 * threshold
+        return max(0.7 * threshold, self._dim) if end == "floor" else 1.3 * threshold
 
     @property
     def blurred(self) -> bool:

@@ -245,7 +245,8 @@ class Builder:
                 share = pt.sigmoid(self._draw("parent_noise", "logit_parent_noise", *link))
                 self.quantities["parent_noise", *link] = share * data["noise_limit", parent.name]
             for end in parent.piles:
-                level = pt.exp(self._draw("pile_level", f"log_level_at_{end}", *link))
+                inwards = self._draw("pile_level", f"log_fold_from_{end}", *link)
+                level = pt.exp(inwards if end == "floor" else -inwards)
                 self.quantities[f"level_at_{end}", *link] = (
                     level * data[f"guess_at_{end}", parent.name]
                 )

@@ -36,8 +36,11 @@ DEFAULTS = {
     "dropout": _normal(-4, 2, "logit of the share of cells that read as the floor regardless"),
     "parent_noise": _normal(-2, 2, "logit(parent's noise / parent's spread)"),
     "parent_skew": _normal(0, 1, "error in the fitted skew of the parents, in standard errors"),
-    "pile_level": _normal(0, 2, "log(true level of a parent at its limit / a guess)"),
-    "pile_spread": _normal(-0.7, 0.8, "logit(log-scale sd of that level / 1.5)"),
+    # A long tail outwards would reward a curve that is flat there, since any level then fits.
+    "pile_level": Default(
+        Prior("Gumbel", mu=0.2, beta=0.3), "log fold inwards from a guess at a pile's true level"
+    ),
+    "pile_spread": _normal(-1.5, 1.2, "logit(log-scale sd of that level / 1.5)"),
     "efficacy": _normal(1, 1.5, "logit efficacy"),
     "activation": _normal(1, 1.5, "log fold of an activation"),
     "abundance": _normal(0, 1.5, "log fold of a change in abundance"),
