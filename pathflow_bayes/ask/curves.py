@@ -9,7 +9,6 @@ from pathflow_bayes.ask.edges import plain_curve
 from pathflow_bayes.compile.plan import Plan
 from pathflow_bayes.compile.reading import Reading
 from pathflow_bayes.describe.likelihoods import NUMPY
-from pathflow_bayes.errors import unknown
 from pathflow_bayes.infer.draws import Draws
 
 _SHOWN_CELLS = 30_000
@@ -53,7 +52,7 @@ def edge_views(
             title = ", ".join(direct) or f"{parent} to {reading.name}, through hidden nodes"
             views.append(_view(reading, draws, title, parent, *cells, prob))
     if not views:
-        raise unknown("edge", names, (edge.name for edge in pathway.edges), "edges")
+        raise ValueError("There is no edge from a measured parent to plot.")
     return views
 
 

@@ -15,6 +15,10 @@ from pathflow_bayes.infer.draws import Draws
 
 MOST_R_HAT = 1.01
 LEAST_ESS_PER_CHAIN = 100
+_EDGE_COLUMNS = (
+    *("median", "lower", "upper", "identified", "slope", "slope_lower", "slope_upper"),
+    *("detected", "half_saturation", "ess_bulk", "r_hat", "scope", "note"),
+)
 
 
 def interval(draws: np.ndarray, prob: float, prefix: str = "") -> dict[str, float]:
@@ -52,6 +56,8 @@ def edge_table(
     plan: Plan, idata: xr.DataTree, found: Sequence[Effect], prob: float
 ) -> pd.DataFrame:
     """A row per edge. Where only the prior ends an interval, that end is 0 or infinity."""
+    if not found:
+        return pd.DataFrame(columns=_EDGE_COLUMNS).rename_axis("edge")
     problems, chains = convergence_problems(idata), idata["posterior"].sizes["chain"]
     ratios = np.array([effect.ratio for effect in found]).T.reshape(chains, -1, len(found))
     r_hats, sizes = diagnostics(ratios)

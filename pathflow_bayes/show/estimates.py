@@ -38,6 +38,8 @@ def draw_estimates(pathway: Pathway, table: pd.DataFrame) -> Drawing:
 
 def plot_forest(table: pd.DataFrame, prob: float) -> Figure:
     """Ratios on the left, with an arrow from each one-sided bound, and slopes on the right."""
+    if table.empty:
+        raise ValueError("There is no edge to plot.")
     height = 1.7 + 0.27 * len(table)
     figure, (ratios, slopes) = plt.subplots(
         1, 2, sharey=True, figsize=(9, height), layout="constrained"

@@ -72,6 +72,18 @@ def test_tables_and_figures_are_files_too(fit, report):
         assert "<svg" in (folder / f"{name}.svg").read_text("utf-8")
 
 
+def test_a_pathway_that_lost_every_edge_still_has_a_report(fit, tmp_path):
+    cells = cells_of("no edge", np.random.default_rng(0), 200, amounts=True)
+    model = pf.Model(pf.Pathway.parse("Y\nY [basal=free]"), cells, totals={"Y": 100})
+    bare = model.fit(seed=1, workers=1, progress=False)
+    assert list(bare.summary()) == list(fit.summary())
+    assert "Every node converged" in repr(bare)
+    assert "clear effect: 0 of 0" in bare.report(tmp_path).read_text("utf-8")
+    for plot in (bare.plot_forest, bare.plot_edges):
+        with pytest.raises(ValueError, match="no edge"):
+            plot()
+
+
 def test_latex_prints_commands_as_text():
     assert escaped(r"\input{x} Δλ") == r"\textbackslash{}input\{x\} $\Delta$$\lambda$"
 

@@ -283,6 +283,6 @@ def _shared_children(plans: Mapping[str, Plan], node: str | None) -> list[str]:
             raise ValueError(
                 f"The fit {name!r} does not predict {listing(missing)}, so its score would cover "
                 "other values. Name a child that all the fits share, or give one with no parent "
-                "a law: [basal=free]."
+                f"a law, in the two lines '{missing[0]}' and '{missing[0]} [basal=free]'."
             )
     return members

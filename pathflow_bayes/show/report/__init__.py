@@ -114,9 +114,10 @@ def _figures(
     yield "pathway", draw_estimates(fit.model.pathway, table)
     for start in range(0, len(table), _FOREST_ROWS):
         yield "forest", plot_forest(table.iloc[start : start + _FOREST_ROWS], prob)
-    draws = Draws.of(fit.idata["posterior"])
-    for views in batched(edge_views(fit.model.plan, draws, None, prob), _PANELS):
-        yield "edges", plot_edges(views, prob)
+    plan, draws = fit.model.plan, Draws.of(fit.idata["posterior"])
+    if any(equation.parents for equation in plan.equations.values()):
+        for views in batched(edge_views(plan, draws, None, prob), _PANELS):
+            yield "edges", plot_edges(views, prob)
     for nodes in batched(checks.findings, _PANELS):
         yield "residuals", checks.plot(nodes)
 
