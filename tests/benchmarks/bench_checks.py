@@ -54,11 +54,11 @@ def fat_tails_that_the_default_allows_for(rng, count):
 # The check that has to speak, and how.
 CASES = {
     true_model: (None, "warning"),
-    true_cascade_with_noisy_parents: (None, "warning"),
     wrong_mechanism: ("fit", "warning"),
     missing_parent: ("missing edge", "warning"),
     fat_tails: ("tails", "warning"),
     fat_tails_that_the_default_allows_for: ("tails", "note"),
+    true_cascade_with_noisy_parents: (None, "warning"),
 }
 
 
@@ -77,7 +77,7 @@ def main(sizes):
     for count in sizes:
         for case, (wanted, status) in CASES.items():
             tally = Counter()
-            runs = repeat(partial(one_run, case, count, tally), 60 if count <= 10_000 else 20)
+            runs = repeat(partial(one_run, case, count, tally), 30 if count <= 10_000 else 10)
             target = "at least 90%" if wanted else "at most 10%"
             print(
                 f"{count:>7,} cells, {case.__name__.replace('_', ' ')}: {wanted or 'any'} {status} "

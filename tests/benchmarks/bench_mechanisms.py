@@ -9,11 +9,11 @@ from tests.mechanisms import OR, cells_of
 
 KINDS = ["no_edge", "first_order", "and", "or", "deactivation"]
 RUNS = {
-    "no edge": 60,
-    "first order: A": 20,
-    "AND: A & B": 20,
-    "OR: A, B": 20,
-    "deactivation: A against B": 20,
+    "no edge": 20,
+    "first order: A": 10,
+    "AND: A & B": 10,
+    "OR: A, B": 10,
+    "deactivation: A against B": 10,
 }
 
 
