@@ -6,7 +6,7 @@ first gets a quick ceiling on its score, and only those that may matter are scor
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -129,7 +129,7 @@ def walk(
 
 
 @inlined
-def _ceiling(tables: Tables, before: np.ndarray, pattern: int, best_only: bool) -> float:
+def _ceiling(tables: Tables, before: np.ndarray, pattern: int, best_only: bool) -> Any:
     """More than the log likelihood can be, at any of the shares, with this last column."""
     shares, none, last = tables.shares, tables.rough_none, tables.rough_terms
     low, middle, high = shares[0], shares[shares.size // 2], shares[-1]

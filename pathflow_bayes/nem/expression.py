@@ -40,7 +40,8 @@ def moderated_pvalues(
     """Two-sided t tests of each group against the control, with variances shared across genes."""
     from scipy.special import stdtr
 
-    samples = [np.ma.masked_invalid(values[:, columns]) for columns in (control, *groups)]
+    positions = [np.flatnonzero(control), *map(np.array, groups)]
+    samples = [np.ma.masked_invalid(values[:, columns]) for columns in positions]
     counts = np.column_stack([sample.count(axis=1) for sample in samples])
     means = np.column_stack([sample.mean(axis=1).filled(np.nan) for sample in samples])
     squares = np.sum([(s.var(axis=1) * s.count(axis=1)).filled(0) for s in samples], axis=0)
