@@ -50,6 +50,8 @@ def _thread_count(workers: int | None) -> int:
         raise ValueError(f"workers must be at least 1, not {workers}.")
     if hasattr(_worker, "cancelled"):
         return 1  # Inside a task the cores are taken already.
+    if allowed := getattr(_worker, "allowed", None):
+        return int(min(allowed, workers or allowed))
     usable = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else ()
     return workers or len(usable) or os.cpu_count() or 1
 
@@ -58,11 +60,16 @@ def _on_threads[Task, Result](
     function: Callable[[Task], Result], tasks: list[Task], threads: int, done: Callable[[], object]
 ) -> list[Result]:
     if threads == 1 or len(tasks) <= 1:
-        results = []
-        for task in tasks:
-            stop_if_cancelled()
-            results.append(function(task))
-            done()
+        # A task that shares out work of its own gets no more threads than its caller allowed.
+        results, outer = [], getattr(_worker, "allowed", None)
+        _worker.allowed = threads
+        try:
+            for task in tasks:
+                stop_if_cancelled()
+                results.append(function(task))
+                done()
+        finally:
+            _worker.allowed = outer
         return results
 
     cancelled = threading.Event()

@@ -39,6 +39,13 @@ def test_any_number_of_threads_gives_the_same_draws(local):
     xr.testing.assert_identical(posterior(3), local)
 
 
+def test_tasks_within_tasks_keep_to_the_callers_threads():
+    def inner(_):
+        return set(map_tasks(lambda _: threading.get_ident(), range(8), 4))
+
+    assert map_tasks(inner, range(2), 1) == [{threading.get_ident()}] * 2
+
+
 def test_a_cluster_gives_the_same_draws_though_a_worker_is_killed(local, client):
     killed = []
 
