@@ -43,15 +43,24 @@ class Integral:
 def integrate(density: Density, rng: np.random.Generator, effort: float = 1.0) -> Integral:
     """Integrate a density over all its parameters. An `effort` below 1 gives a rough value."""
     modes, large = find_modes(density, rng)[:_MOST_MODES], density.cells > _FEW_CELLS
-    start, stand_in = _Start(modes), None
-    particles = int(effort * _PARTICLES * (3 if density.program.pooled and not large else 1))
+    start, particles = _Start(modes), int(effort * _PARTICLES)
     if large and effort < 1:
         # A few particles would cost more than the peaks did, and be no surer.
         log_mass = special.logsumexp([mode.log_mass for mode in modes])
         points = start.draw(particles, rng, narrow=True)
         log_value = log_mass + _LAPLACE_SHORTFALL * density.dimension
         return Integral(log_value, modes[0].point, points, np.full(particles, 1 / particles))
-    if large:
+    # Now and then one particle deep in a replicates' funnel swamps a run, so they get a median.
+    count = 3 if density.program.pooled and not large else 1
+    runs = [_annealed(density, start, modes[0].point, particles, rng) for _ in range(count)]
+    return sorted(runs, key=lambda run: run.log_value)[count // 2]
+
+
+def _annealed(
+    density: Density, start: "_Start", peak: np.ndarray, particles: int, rng: np.random.Generator
+) -> Integral:
+    stand_in = None
+    if density.cells > _FEW_CELLS:
         stand_in = Surrogate(density, start.draw(_TRAINING_POINTS, rng, narrow=True), rng)
     swarm = _Swarm(start, stand_in.density if stand_in else density, start.draw(particles, rng))
     if stand_in:
@@ -62,7 +71,7 @@ def integrate(density: Density, rng: np.random.Generator, effort: float = 1.0) -
     if stand_in:
         swarm.aim_at(density)
     log_value = np.logaddexp.reduce(swarm.logs) - np.log(particles)
-    return Integral(float(log_value), modes[0].point, swarm.points, special.softmax(swarm.logs))
+    return Integral(float(log_value), peak, swarm.points, special.softmax(swarm.logs))
 
 
 class _Start:
@@ -116,8 +125,8 @@ class _Swarm:
     def _at(self, points: np.ndarray) -> np.ndarray:
         """For the start and for the end, a row per point: the log density, then its gradient."""
         state = np.empty((2, len(points), 1 + points.shape[1]))
-        for rows, density in zip(state, (self._start, self._end), strict=True):
-            rows[:, 0], rows[:, 1:] = density.with_gradient(points)
+        state[0, :, 0], state[0, :, 1:] = self._start.with_gradient(points)
+        state[1, :, 0], state[1, :, 1:] = self._end.with_gradient(points)
         state[1, :, 0] = np.maximum(state[1, :, 0], -1e30)
         return state
 

@@ -207,7 +207,7 @@ def _assess(target: Target, graph: np.ndarray, above: np.ndarray) -> tuple[float
 @inlined
 def _lowest(mask: int) -> int:
     """The position of the lowest bit, read from its exponent as a float."""
-    return (np.float64(mask & -mask).view(np.int64) >> 52) - 1023
+    return int(np.float64(mask & -mask).view(np.int64) >> 52) - 1023
 
 
 @_uncounted

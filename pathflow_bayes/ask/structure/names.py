@@ -96,7 +96,7 @@ def _is_marker(column: pd.Series) -> bool:
 def screen_genes(screen: Screen, nodes: Mapping[str, Node]) -> list[str]:
     """The name in the network of each of the screen's signals."""
     by_column = {node.column or name: name for name, node in nodes.items()}
-    genes = []
+    genes: list[str] = []
     for signal in screen.signals:
         found = [by_column[column] for column in candidates(by_column, signal)]
         taken = not found or signal in nodes or found[0] in (*screen.signals, *genes)

@@ -122,7 +122,8 @@ class Panel:
         for (kind, _), applied in own.items():
             most[kind] = max(most[kind], len(applied))
 
-        treatments, treated = [], {}
+        treatments: list[Treatment] = []
+        treated = {}
         nowhere = np.zeros(self.cells.count, bool)
         for name in (mechanism.child, *mechanism.parents):
             felt = (Abundance, Clamp) if name == mechanism.child else (Inhibit, Activate)

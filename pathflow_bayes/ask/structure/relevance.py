@@ -72,7 +72,7 @@ def _log_relevance(compiled: Compiled, equation: Equation) -> Term:
             for fold in (1 / _REACH, _REACH)
         )
         found = found - pt.log1p(LEAST_EFFECT**4 / (pt.log(high / low) ** 4 + 1e-40))
-    return trace([found], inputs)[0].item()  # type: ignore[no-any-return]
+    return trace([found], inputs)[0].item()
 
 
 def _log_prior_mean(program: Program, weight: Term) -> float:

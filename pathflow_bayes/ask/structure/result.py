@@ -53,7 +53,7 @@ class Structure(ChainReport):
         By measured node, the probability of the parent sets that were scored only by regression.
     """
 
-    screen: Screen | None  # type: ignore[assignment]
+    screen: Screen | None
     samples: Samples
     edge_probabilities: pd.DataFrame
     pathway: Pathway
