@@ -67,7 +67,7 @@ def plot_edge_probabilities(
     """A matrix of probabilities, from (rows) by to (columns)."""
     side = max(_inches(len(table)) + 1, 4)
     figure, axes = plt.subplots(figsize=(side + 1.2, side), layout="constrained")
-    values = np.ma.masked_array(table.to_numpy(), np.eye(len(table)))
+    values = np.ma.masked_array(table.to_numpy(), np.eye(len(table), dtype=bool))
     image = axes.imshow(values, _PROBABILITY.with_extremes(bad="#DDDDDD"), vmin=0, vmax=1)
     for i, j in np.argwhere(values.filled(0) >= 0.005) if len(table) <= 10 else ():
         colour = "white" if values[i, j] > 0.6 else style.INK

@@ -86,6 +86,7 @@ def projected(pathway, cells, options):
 
     cost = gradient_seconds(_pymc_model(pathway, cells, options))
     gradients, size = gradients_and_ess(pf.Model(pathway, cells, **options))
+    print(f"  {gradients:,.0f} gradients of {1000 * cost:.3g} ms", flush=True)
     return cost * gradients / min(os.cpu_count(), 4), size, []
 
 

@@ -32,22 +32,20 @@ def gradient_seconds(model):
 def gradients_and_ess(model):
     """The gradients that four chains of nutpie take with its defaults, and their smallest ESS.
 
-    The chains start at the mode, which favours them.
+    They run on the largest block alone and start at its mode. Both favour the baseline, which
+    must move all the blocks at the pace of the hardest.
     """
-    rng, parts, starts = np.random.default_rng(0), [], []
-    for block in model.plan.blocks:
-        exact = compile_block(block, model.plan.data(block)).density
-        near = laplace_mixture(find_modes(exact, rng)[:1])
-        parts.append(Surrogate(exact, near.draw(400, rng), rng).density)
-        starts.append(near.means[0])
-    cuts, start = np.cumsum([part.dimension for part in parts])[:-1], np.concatenate(starts)
+    rng = np.random.default_rng(0)
+    densities = (compile_block(b, model.plan.data(b)).density for b in model.plan.blocks)
+    exact = max(densities, key=lambda density: density.dimension)
+    near = laplace_mixture(find_modes(exact, rng)[:1])
+    density, start = Surrogate(exact, near.draw(400, rng), rng).density, near.means[0]
 
     def log_density(point):
-        pieces = zip(parts, np.split(point[None], cuts, axis=1), strict=True)
-        heights, slopes = zip(*(part.with_gradient(piece) for part, piece in pieces), strict=True)
-        return float(np.sum(heights)), np.hstack(slopes)[0]
+        height, slope = density.with_gradient(point[None])
+        return height[0], slope[0]
 
-    joint = from_pyfunc(
+    block = from_pyfunc(
         len(start),
         lambda: log_density,
         lambda *_: lambda point: {"point": point.copy()},
@@ -57,7 +55,7 @@ def gradients_and_ess(model):
         make_initial_point_fn=lambda _: start + 1e-3 * rng.standard_normal(len(start)),
     )
     trace = nutpie.sample(
-        joint, draws=1000, tune=400, chains=CHAINS, cores=1, seed=1, progress_bar=False
+        block, draws=1000, tune=400, chains=CHAINS, cores=1, seed=1, progress_bar=False
     )
     size = diagnostics(trace["posterior"]["point"].values)[1].min()
     return _steps(trace) * 4 / CHAINS, size * 4 / CHAINS
