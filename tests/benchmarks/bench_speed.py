@@ -82,10 +82,14 @@ def projected(pathway, cells, options):
     Those are counted on the same posterior with a few hundred weighted cells standing in for all.
     Compiling is not charged, and the cores are taken to share the chains perfectly.
     """
-    from tests.benchmarks.projection import gradient_seconds, gradients_and_ess
+    from tests.benchmarks import projection
 
-    cost = gradient_seconds(_pymc_model(pathway, cells, options))
-    gradients, size = gradients_and_ess(pf.Model(pathway, cells, **options))
+    model = pf.Model(pathway, cells, **options)
+    if options == AS_MEASURED:
+        cost = projection.gradient_seconds(_pymc_model(pathway, cells, options))
+    else:
+        cost = projection.least_gradient_seconds(model)
+    gradients, size = projection.gradients_and_ess(model)
     print(f"  {gradients:,.0f} gradients of {1000 * cost:.3g} ms", flush=True)
     return cost * gradients / min(os.cpu_count(), 4), size, []
 

@@ -5,8 +5,10 @@ import time
 import numpy as np
 import nutpie
 from nutpie.compiled_pyfunc import from_pyfunc
+from pymc.model.transform.optimization import freeze_dims_and_data
 
 from pathflow_bayes.compile.programs import compile_block
+from pathflow_bayes.compile.submodels import Builder
 from pathflow_bayes.infer.chains import diagnostics
 from pathflow_bayes.infer.independence import laplace_mixture
 from pathflow_bayes.infer.modes import find_modes
@@ -17,16 +19,24 @@ CHAINS = 2
 
 def gradient_seconds(model):
     """The CPU time of one gradient in PyTensor's numba backend, which nutpie uses."""
-    compiled = nutpie.compile_pymc_model(model)
-    options = {"chains": 1, "tune": 5, "maxdepth": 2, "progress_bar": False, "seed": 1}
-    seconds, steps = [], []
-    # The difference between a longer run and a short one leaves out the start-up.
-    for draws in (2, 2, 30):
-        start = time.process_time()
-        trace = nutpie.sample(compiled, draws=draws, **options)
-        seconds.append(time.process_time() - start)
-        steps.append(_steps(trace))
-    return (seconds[2] - seconds[1]) / (steps[2] - steps[1])
+    model = freeze_dims_and_data(model)
+    function = model.logp_dlogp_function(ravel_inputs=True, mode="NUMBA")
+    function.set_extra_values({})
+    point = np.concatenate([np.ravel(value) for value in model.initial_point().values()])
+    function(point)
+    start, calls = time.process_time(), 0
+    while time.process_time() < start + 2:
+        function(point)
+        calls += 1
+    return (time.process_time() - start) / calls
+
+
+def least_gradient_seconds(model):
+    """The cheapest block's cost for every block, as the joint model takes minutes to compile."""
+    plan, builder = model.plan, Builder()
+    block = min(plan.blocks, key=lambda b: sum(len(e.parents) + len(e.limits) for e in b.equations))
+    builder.add(block, plan.data(block))
+    return gradient_seconds(builder.model) * len(plan.blocks)
 
 
 def gradients_and_ess(model):
