@@ -7,7 +7,7 @@ demo: .venv/installed
 	$(RUN)/pathflow-bayes demo -o demo
 
 test: .venv/installed
-	$(RUN)/pytest -n 2 --dist loadfile
+	$(RUN)/pytest -n 2 --dist loadfile --no-loadscope-reorder
 
 lint: .venv/installed
 	$(RUN)/ruff check .

@@ -18,3 +18,8 @@ def data_dir():
     if not DATA.is_dir():
         pytest.skip(f"the public data sets are not at {DATA}; set PATHFLOW_DATA")
     return DATA
+
+
+def pytest_collection_modifyitems(items):
+    # The notebooks take longest, so they start first and leave no worker idle at the end.
+    items.sort(key=lambda item: item.path.name != "test_notebooks.py")

@@ -16,6 +16,8 @@ from tests.benchmarks import cases
 SHAPE = {"B": ["A"], "C": ["A", "B"], "D": ["C"]}
 DRUG = pf.Inhibit("B", 0.8)
 LONG_FIT = """
+import signal
+signal.signal(signal.SIGINT, signal.default_int_handler)
 import pathflow_bayes as pf
 from tests.benchmarks import cases
 model = pf.Model(*cases.network(300_000))

@@ -68,7 +68,11 @@ def test_an_error_on_a_worker_reaches_the_caller(client):
             map_tasks(int, ["1", "x", "3"], workers)
 
 
-def test_ctrl_c_ends_a_fit_and_leaves_no_workers():
+def test_ctrl_c_ends_a_fit_and_leaves_no_workers(request):
+    # A job that was started in the background ignores the signal.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
+
     def sampling():
         return [thread for thread in threading.enumerate() if thread.name.startswith("pathflow")]
 
