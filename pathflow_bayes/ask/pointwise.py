@@ -16,7 +16,7 @@ from pathflow_bayes.describe.likelihoods import NUMPY
 from pathflow_bayes.describe.loops import log_jacobian
 from pathflow_bayes.errors import listing
 from pathflow_bayes.infer.draws import Draws
-from pathflow_bayes.parallel import stop_if_cancelled
+from pathflow_bayes.parallel import map_tasks, stop_if_cancelled
 
 # A group of a DataTree holds at most 400 MB.
 MAX_GROUP_VALUES = 50_000_000
@@ -71,14 +71,17 @@ def log_predictive_density(
 ) -> pd.DataFrame:
     """By cell and node, the log density of each value given its parents, over the posterior."""
     cells, draws = cells_and_draws(plan, draws, table)
-    chosen, found = draws.spaced(most_draws), {}
-    for name, reading in plan.readings.items():
-        rows, found[name] = reading.rows(cells), np.full(cells.count, np.nan)
-        for part, logs in log_likelihood(
-            plan, name, draws.across(chosen), len(chosen), cells, rows
-        ):
-            found[name][rows[part]] = special.logsumexp(logs, axis=0) - np.log(len(chosen))
-    return pd.DataFrame(found, cells.frame.index)
+    chosen = draws.spaced(most_draws)
+
+    def of_node(name: str) -> np.ndarray:
+        rows, found = plan.readings[name].rows(cells), np.full(cells.count, np.nan)
+        value = draws.across(chosen)
+        for part, logs in log_likelihood(plan, name, value, len(chosen), cells, rows):
+            found[rows[part]] = special.logsumexp(logs, axis=0) - np.log(len(chosen))
+        return found
+
+    columns = map_tasks(of_node, plan.readings)
+    return pd.DataFrame(dict(zip(plan.readings, columns, strict=True)), cells.frame.index)
 
 
 def _subsample(rows: np.ndarray, values_per_cell: int, rng: np.random.Generator) -> np.ndarray:

@@ -13,6 +13,7 @@ from pathflow_bayes.compile.native.program import Program
 from pathflow_bayes.compile.plan import Block, renamed
 from pathflow_bayes.describe.equation import Data
 from pathflow_bayes.describe.kinetics import Key
+from pathflow_bayes.parallel import stop_if_cancelled
 
 _PROGRAMS: dict[Any, Program] = {}
 _PYMC_IS_NOT_THREAD_SAFE = threading.Lock()
@@ -52,6 +53,7 @@ def _trace_block(block: Block, data: Data, aliases: Mapping[str, str]) -> Progra
     from pathflow_bayes.compile.native.trace import boxed, trace
     from pathflow_bayes.compile.submodels import Builder
 
+    stop_if_cancelled()
     builder = Builder()
     builder.add(block, data)
     model, tape = builder.model, Tape()
@@ -73,6 +75,7 @@ def _trace_block(block: Block, data: Data, aliases: Mapping[str, str]) -> Progra
             )
 
     def by_variable(variables: list[Any], **options: bool) -> dict[Any, np.ndarray]:
+        stop_if_cancelled()
         graphs = model.logp(variables, sum=False, **options)
         return dict(zip(variables, trace(graphs, inputs), strict=True))
 

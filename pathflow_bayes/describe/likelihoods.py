@@ -155,6 +155,11 @@ class StudentT(Likelihood):
 
         return value
 
+    def draw(self, rng: np.random.Generator, location: Any, variance: Any, noise: Noise) -> Any:
+        # Far faster than inverting the distribution function.
+        t = rng.standard_t(self.nu or noise["nu"], np.shape(location))
+        return self.keeping(t, noise)(location, variance)
+
     def gain(self, y: Any, location: Any, noise: Noise, math: Any) -> Any:
         return math.sqrt(y**2 + noise["cofactor"] ** 2) if "cofactor" in noise else 1.0
 
