@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
+from importlib import import_module
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -69,6 +70,8 @@ def sample_blocks(
     )
     # The slowest go first, so that no core is left waiting at the end.
     tasks.sort(key=lambda task: -sum(len(equation.parents) + 1 for equation in task[0].equations))
+    # PyMC takes seconds to load, and Ctrl-C could not interrupt that on a worker.
+    import_module("pathflow_bayes.compile.submodels")
     label = "Sampling blocks" if progress else None
     # The matrices are tiny, and BLAS threads would only fight the workers for cores.
     with threadpool_limits(1):
